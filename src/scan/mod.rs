@@ -25,6 +25,7 @@ mod zstd;
 pub use decode::{decode, decode_line};
 #[cfg(feature = "cli")]
 pub use limits::FULL_BYTES;
+pub use notebook::{code_cells, is_notebook};
 #[cfg(feature = "cli")]
 pub use sieve::Blocks;
 #[cfg(feature = "cli")]

@@ -2,7 +2,7 @@
 //! and its pictures are skipped, so that its size does not matter.
 
 use super::json::{Event, Lexer};
-use super::{Cell, CellStart, Scanned};
+use super::{Cell, CellStart, STEP, Scanned};
 
 /// Code beyond this is left out.
 const MAX_CODE: usize = 2 << 20;
@@ -20,6 +20,19 @@ pub fn is_notebook(start: &[u8]) -> bool {
             && ["\"kernelspec\"", "\"nbformat\"", "\"cell_type\"", "\"colab\""].into_iter().any(has)
 }
 
+/// The code cells of a notebook that is given as source. What could not be read goes into `notes`.
+pub fn code_cells(name: &str, text: &str, notes: &mut Vec<String>) -> Vec<Cell> {
+    let mut notebook = Notebook::default();
+    text.as_bytes().chunks(STEP).for_each(|part| notebook.feed(part, &mut Vec::new()));
+    if !notebook.state.has_cells {
+        notes.push(format!("{name} was not read: it is not a valid notebook, having no list of cells."));
+        return Vec::new();
+    }
+    let scanned = notebook.finish(Scanned { name: name.to_owned(), ..Scanned::default() });
+    notes.extend(scanned.notes);
+    scanned.cells
+}
+
 #[derive(Default)]
 pub struct Notebook {
     lexer: Lexer,
@@ -31,6 +44,7 @@ struct State {
     /// The current key of each open object, outermost first; empty for an array.
     path: Vec<Vec<u8>>,
     depth: usize,
+    has_cells: bool,
     cells: Vec<Cell>,
     cell_starts: Vec<CellStart>,
     has_too_much_code: bool,
@@ -84,6 +98,7 @@ impl State {
         self.path = path;
         match event {
             Event::Open => {
+                self.has_cells |= self.path == [b"cells"];
                 self.depth += 1;
                 self.path.resize(self.depth.min(MAX_DEPTH), Vec::new());
             }

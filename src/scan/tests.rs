@@ -172,6 +172,23 @@ fn a_notebook_gives_its_code_and_its_outputs_by_cell() {
 }
 
 #[test]
+fn a_notebook_given_as_source_gives_what_code_it_has_or_says_why_not() {
+    let cut = &NOTEBOOK[..NOTEBOOK.find("iVBOR").unwrap()];
+    for (text, cells, note) in [
+        (NOTEBOOK, 2, None),
+        (r#"{"cells": []}"#, 0, None),
+        (cut, 1, Some("cut short")),
+        (r#"{"worksheets": [{"cells": []}]}"#, 0, Some("not a valid notebook")),
+        ("import torch", 0, Some("not a valid notebook")),
+    ] {
+        let mut notes = Vec::new();
+        assert_eq!(code_cells("a.ipynb", text, &mut notes).len(), cells, "{text}");
+        assert_eq!(notes.len(), note.iter().len(), "{notes:?}");
+        assert!(note.is_none_or(|note| notes[0].contains(note)), "{notes:?}");
+    }
+}
+
+#[test]
 fn a_large_log_keeps_its_start_its_end_samples_and_what_is_near_triggers() {
     let middle = format!("Namespace(lr=0.5)\n{}{}", steps(0..2000), crash("validate", 20));
     let parts = [

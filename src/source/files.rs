@@ -1,19 +1,16 @@
 //! Turns Python files, notebooks and a traceback's excerpts into listings.
 
-use std::fmt;
 use std::sync::Arc;
 
 use ruff_python_ast::{PySourceType, Suite};
-use serde::Deserialize;
-use serde::de::{Deserializer, SeqAccess, Visitor};
 
 use super::listing::{Listing, Origin};
 use super::logical;
 use super::repair::{self, Damage, Raw};
 use crate::parse::traceback::Frame;
 use crate::place::Place;
-use crate::size;
 use crate::text::Cell;
+use crate::{scan, size};
 
 /// Python written by people stays far below this.
 pub const MAX_CODE_BYTES: usize = 2 << 20;
@@ -34,15 +31,8 @@ impl Parsed {
 }
 
 pub fn file(path: &str, text: &str, notes: &mut Vec<String>) -> Option<Parsed> {
-    let text = text.trim_start_matches('\u{feff}');
-    if path.ends_with(".ipynb") || text.trim_start().starts_with('{') && text.contains("\"cell_type\"") {
-        return match serde_json::from_str::<Notebook>(text) {
-            Ok(json) => notebook(path.into(), &json.code_cells(), notes),
-            Err(error) => {
-                notes.push(format!("{path} was not read: it is not a valid notebook ({error})."));
-                None
-            }
-        };
+    if path.ends_with(".ipynb") || scan::is_notebook(text.as_bytes()) {
+        return notebook(path.into(), &scan::code_cells(path, text, notes), notes);
     }
     if text.contains('\0') {
         notes.push(format!("{path} was not read: it is not text."));
@@ -125,57 +115,5 @@ fn describe(name: &str, damage: &Damage, notes: &mut Vec<String>) {
             others => format!("and {others} more were"),
         };
         notes.push(format!("{name}: line {}{cell} {others} skipped as {reason}.", first.line));
-    }
-}
-
-#[derive(Deserialize)]
-struct Notebook {
-    cells: Vec<NotebookCell>,
-}
-
-#[derive(Deserialize)]
-struct NotebookCell {
-    cell_type: String,
-    execution_count: Option<u32>,
-    source: Option<CellText>,
-}
-
-/// One string, or a list of lines. They are joined as they come, since a list of its own takes many times the room.
-struct CellText(String);
-
-impl<'de> Deserialize<'de> for CellText {
-    fn deserialize<D: Deserializer<'de>>(input: D) -> Result<Self, D::Error> {
-        input.deserialize_any(Self(String::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for CellText {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("a cell's text or its lines")
-    }
-
-    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
-        Ok(Self(text.to_owned()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(mut self, mut lines: A) -> Result<Self, A::Error> {
-        while let Some(line) = lines.next_element::<String>()? {
-            self.0 += &line;
-        }
-        Ok(self)
-    }
-}
-
-impl Notebook {
-    fn code_cells(self) -> Vec<Cell> {
-        let cells = (1..).zip(self.cells).filter(|(_, cell)| cell.cell_type == "code");
-        cells
-            .filter_map(|(number, cell)| {
-                let source = cell.source?.0;
-                Some(Cell { number, execution_count: cell.execution_count, source })
-            })
-            .collect()
     }
 }

@@ -102,7 +102,7 @@ pub fn first_word(code: &str) -> &str {
 
 /// Undoes what editors and forums do to code, and renames the argument that became a keyword.
 fn straighten(line: &str) -> String {
-    let plain = line.chars().filter(|c| !matches!(c, '\u{200b}' | '\u{feff}')).map(|c| match c {
+    let plain = line.chars().filter(|&c| c != '\u{200b}').map(|c| match c {
         '‘' | '’' => '\'',
         '“' | '”' | '„' => '"',
         '–' | '−' => '-',

@@ -27,3 +27,11 @@ pub enum InputError {
         reason: String,
     },
 }
+
+/// "; did you mean `x`?" for the candidate nearest to a misspelt word, or nothing.
+pub fn suggestion<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
+    let word: String = word.chars().take(64).collect();
+    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
+    let nearest = scored.filter(|(score, _)| *score > 0.8).max_by(|a, b| a.0.total_cmp(&b.0));
+    nearest.map(|(_, candidate)| format!("; did you mean `{candidate}`?")).unwrap_or_default()
+}

@@ -2,11 +2,11 @@
 
 use crate::diagnose::Job;
 use crate::error::InputError;
-use crate::facts::Facts;
+use crate::fact::{FactError, Supplied};
 use crate::incident;
 use crate::parse::failure;
 use crate::report::Report;
-use crate::rules::{self, FactError, Rules};
+use crate::rules::Rules;
 use crate::scan::{self, Scanner};
 use crate::text::{self, Document};
 
@@ -40,7 +40,7 @@ impl LogReader {
 pub struct Evidence {
     pub(crate) documents: Vec<Document>,
     pub(crate) sources: Vec<(String, String)>,
-    pub(crate) supplied: Facts,
+    pub(crate) supplied: Vec<Supplied>,
 }
 
 impl Evidence {
@@ -71,8 +71,7 @@ impl Evidence {
 
     /// Supplies a fact that the logs lack, such as `batch` = `8`. It overrides what they state.
     pub fn add_fact(&mut self, name: &str, value: &str) -> Result<(), FactError> {
-        let (name, value) = rules::read_fact(name, value)?;
-        self.supplied.supply(name, value);
+        self.supplied.push(Supplied::read(name, value)?);
         Ok(())
     }
 

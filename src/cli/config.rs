@@ -12,8 +12,8 @@ use serde::de::{self, Deserializer, MapAccess, SeqAccess, Visitor};
 use super::args::{ColorChoice, FactArg, OutputArg};
 use super::error::CliError;
 use super::input::read_whole;
+use crate::error::suggestion;
 use crate::render::Format;
-use crate::rules::suggestion;
 use crate::scan;
 use crate::toml_hint::paste_hint;
 

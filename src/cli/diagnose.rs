@@ -12,8 +12,8 @@ use super::input::{self, ReadOptions};
 use super::output::{self, Stream};
 use super::settings::Settings;
 use super::{check, gate};
+use crate::error::suggestion;
 use crate::render::{Options, render};
-use crate::rules::suggestion;
 
 /// Diagnoses one job from its logs.
 pub fn logs(args: &LogArgs, settings: &Settings) -> Result<ExitCode, CliError> {

@@ -3,8 +3,8 @@
 use std::process::ExitCode;
 
 use super::error::CliError;
+use crate::error::suggestion;
 use crate::report::{Cause, Confidence, Incident, Outcome, Verdict};
-use crate::rules::suggestion;
 use crate::{Report, Rules};
 
 const KEYWORDS: [(&str, Condition); 8] = [

@@ -12,8 +12,11 @@ use super::error::CliError;
 use super::settings::{Settings, add_rules};
 use super::{input, output};
 use crate::diagnose::Job;
+use crate::error::suggestion;
+use crate::fact::template::show;
+use crate::fact::{kind_name, vocabulary};
 use crate::render::{Format, scrub};
-use crate::rules::{AllFacts, Environment, Example, Scope, Vocabulary, kind_name, show, suggestion};
+use crate::rules::Example;
 use crate::{Evidence, LogReader, Report, Rules};
 
 pub fn run(command: &RulesCommand, mut settings: Settings) -> Result<ExitCode, CliError> {
@@ -63,9 +66,9 @@ fn explain(id: &str, settings: &Settings) -> Result<Answer, CliError> {
 }
 
 fn catalogue() -> Answer {
-    let kind = |name| AllFacts.kind(name).map(kind_name).unwrap_or_default();
+    let kind = |name| vocabulary::kind(name).map(kind_name).unwrap_or_default();
     let rows: Vec<_> =
-        AllFacts::list().map(|(name, about)| [name, kind(name), about].map(str::to_owned)).collect();
+        vocabulary::list().map(|(name, about)| [name, kind(name), about].map(str::to_owned)).collect();
     let json =
         rows.iter().map(|[name, kind, about]| json!({"name": name, "type": kind, "about": about})).collect();
     (table(rows), json, true)
@@ -81,11 +84,10 @@ fn values(files: &[PathBuf], settings: &Settings) -> Result<Answer, CliError> {
         )?,
     })?;
     let facts = Job::read(&evidence.documents, &evidence.sources, &evidence.supplied).main_facts().facts;
-    let scope = Scope::new(&facts);
-    let rows: Vec<_> = AllFacts::list()
+    let rows: Vec<_> = vocabulary::list()
         .filter_map(|(name, _)| {
-            let fact = scope.fact(name)?;
-            let place = fact.cites.first().map(|cite| cite.place.to_string()).unwrap_or_default();
+            let fact = facts.get(name)?;
+            let place = fact.cites.first().map(|cite| cite.spot.to_string()).unwrap_or_default();
             Some([name.to_owned(), place, scrub::text(&show(&fact.value, |count| count.to_string()))])
         })
         .collect();
@@ -93,7 +95,7 @@ fn values(files: &[PathBuf], settings: &Settings) -> Result<Answer, CliError> {
         .iter()
         .map(|[name, place, value]| json!({"name": name, "value": value, "place": place}))
         .collect();
-    Ok((table(rows) + &settings.rules.scores(&scope), json, true))
+    Ok((table(rows) + &settings.rules.scores(&facts), json, true))
 }
 
 fn test(rules: &Rules, only: Option<&[PathBuf]>) -> Result<Answer, CliError> {

@@ -2,23 +2,26 @@
 
 mod headline;
 
-use crate::facts::{self, Facts, Gathered};
+use crate::fact::Supplied;
+use crate::facts::{self, Gathered};
 use crate::incident::{self, Findings, Occurrence, Scene};
+use crate::memory;
+use crate::parse::summary;
 use crate::report::{Incident, Location, Report, SCHEMA_VERSION};
-use crate::rules::{Rules, Scope};
+use crate::rules::Rules;
 use crate::source::{self, Program};
 use crate::text::Document;
 
 /// One job, parsed.
 pub struct Job<'a> {
     documents: &'a [Document],
-    supplied: &'a Facts,
+    supplied: &'a [Supplied],
     findings: Findings<'a>,
     program: Program,
 }
 
 impl<'a> Job<'a> {
-    pub fn read(documents: &'a [Document], sources: &[(String, String)], supplied: &'a Facts) -> Self {
+    pub fn read(documents: &'a [Document], sources: &[(String, String)], supplied: &'a [Supplied]) -> Self {
         Self {
             documents,
             supplied,
@@ -41,31 +44,21 @@ impl<'a> Job<'a> {
 
     pub fn report(self, rules: &Rules) -> Report {
         let main = self.main_facts();
-        // Causes and risks share it, so each defined fact searches the log once.
-        let scope = Scope::new(&main.facts);
         let mut report = Report {
             schema_version: SCHEMA_VERSION,
-            summaries: facts::context::summaries(&Scene::whole(self.documents)),
+            summaries: facts::summary::with_readings(&summary::tables(&Scene::whole(self.documents).before)),
             ..Report::default()
         };
         match self.findings.incidents.split_first() {
             Some((first, rest)) => {
-                report.incidents.push(self.incident(first, &main, &scope, rules));
-                for other in rest {
-                    let gathered = self.facts_of(other);
-                    report.incidents.push(self.incident(
-                        other,
-                        &gathered,
-                        &Scope::new(&gathered.facts),
-                        rules,
-                    ));
-                }
+                report.incidents.push(self.incident(first, &main, rules));
+                report.incidents.extend(rest.iter().map(|it| self.incident(it, &self.facts_of(it), rules)));
             }
-            None => (report.trend, report.gpus) = (main.exhibits.trend, main.exhibits.gpus),
+            None => (report.trend, report.gpus) = (main.trend, main.gpus),
         }
 
         let ruled_out = report.incidents.first().map_or(&[][..], |incident| &incident.wont_help);
-        report.risks = rules.risks(&scope, ruled_out);
+        report.risks = rules.risks(&main.facts, ruled_out);
         let causes = || report.incidents.iter().flat_map(|incident| &incident.causes);
         report.risks.retain(|risk| causes().all(|cause| cause.id != risk.id));
 
@@ -75,18 +68,13 @@ impl<'a> Job<'a> {
         report
     }
 
-    fn incident(
-        &self,
-        found: &incident::Incident<'_>,
-        gathered: &Gathered,
-        scope: &Scope<'_>,
-        rules: &Rules,
-    ) -> Incident {
+    fn incident(&self, found: &incident::Incident<'_>, gathered: &Gathered, rules: &Rules) -> Incident {
         let occurrence = &found.occurrences[found.primary];
-        let judgement = rules.judge(scope);
-        let phase = headline::phase(scope);
+        let facts = &gathered.facts;
+        let judgement = rules.judge(facts);
+        let phase = headline::phase(facts);
         Incident {
-            headline: headline::headline(&occurrence.failure, phase, scope),
+            headline: headline::headline(&occurrence.failure, phase, facts),
             resource: occurrence.failure.resource,
             outcome: found.outcome,
             count: found.count,
@@ -102,10 +90,10 @@ impl<'a> Job<'a> {
             questions: judgement.questions,
             events: found.occurrences.iter().map(Occurrence::event).collect(),
             primary_event: found.primary,
-            memory: facts::account(&occurrence.failure, &gathered.facts),
+            memory: memory::account(&occurrence.failure, &gathered.facts),
             tensor: gathered.tensor.clone(),
-            trend: gathered.exhibits.trend.clone(),
-            gpus: gathered.exhibits.gpus.clone(),
+            trend: gathered.trend.clone(),
+            gpus: gathered.gpus.clone(),
             causes: judgement.causes,
             wont_help: judgement.wont_help,
             fallout: found.fallout.clone(),

@@ -3,11 +3,11 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::Kind::{Flag, Lines as ManyLines, Number, Size, Text};
-use super::card::{self, Card};
-use super::{Facts, Lines, Spec, Value, siblings};
+use crate::fact::{self, Facts, Kind, Lines, Value};
 use crate::incident::{Incident, Occurrence, Scene};
 use crate::literal;
+use crate::memory::card::{self, Card};
+use crate::memory::siblings;
 use crate::parse::traceback::Frame;
 
 /// Enough of a path to tell `torch/nn/parallel/data_parallel.py`, without most of the user's folders.
@@ -27,64 +27,6 @@ const PLUMBING: [&str; 12] = [
     "decorate_autocast",
     "__torch_function__",
     "reraise",
-];
-
-#[rustfmt::skip]
-pub static CATALOGUE: &[Spec] = &[
-    Spec::new("log", ManyLines, "The lines of the run up to the failure; without a failure, all lines."),
-    Spec::new("log.after", ManyLines, "The lines of the run after the failure."),
-    Spec::new("frames", ManyLines, "The traceback, a frame a line, as `last/four/path/parts.py in function: statement`."),
-    Spec::new("frames.inner", ManyLines, "The three innermost frames that do more than pass a call on."),
-    Spec::new("frames.site", ManyLines, "The innermost frame outside PyTorch itself, and PyTorch's frames below it."),
-    Spec::new("frames.last", ManyLines, "The innermost frame that does more than pass a call on."),
-    Spec::new("frames.user", ManyLines, "The frames in the user's own code."),
-    Spec::new("phase", Text, "The outermost kind of work under way: a forward pass during validation is evaluation."),
-    Spec::new("pass", Text, "The innermost kind of work under way."),
-    Spec::new("operation", Text, "The operation that asked for the memory, such as conv2d."),
-    Spec::new("resource", Text, "What ran out: device, host or shared."),
-    Spec::new("backend", Text, "Whose memory it is: cuda, hip, mps, xpu, npu or host."),
-    Spec::new("device", Number, "The GPU's index among the visible ones."),
-    Spec::new("rank", Number, "The global rank that failed."),
-    Spec::new("local_rank", Number, "That rank's index on its machine."),
-    Spec::new("failure.kind", Text, "The form of the message, or the id of its signature."),
-    Spec::new("failure.file", Text, "The name of the input that holds the message."),
-    Spec::new("failure.message", Text, "The message."),
-    Spec::new("failure.uncertain", Flag, "The message suggests that memory ran out but does not prove it."),
-    Spec::new("failure.outcome", Text, "What became of the process: fatal, survived or unknown."),
-    Spec::new("failure.count", Number, "How often this failure was printed."),
-    Spec::new("failure.ranks", Number, "How many ranks are known to have had it."),
-    Spec::new("failure.devices", Number, "On how many different GPUs it happened."),
-    Spec::new("failure.earlier_tracebacks", Number, "How many unrelated tracebacks the run printed before this one."),
-    Spec::new("torch.at_least", Number, "The earliest PyTorch that fits the log, as 100 × major + minor."),
-    Spec::new("torch.at_most", Number, "The latest PyTorch that fits the log, as 100 × major + minor."),
-
-    Spec::new("tried", Size, "The failed request."),
-    Spec::new("capacity", Size, "The device's total memory; on Apple GPUs, the limit."),
-    Spec::new("allocated", Size, "This process's live tensors, private pools included; on Apple GPUs, the cache too."),
-    Spec::new("reserved", Size, "All that PyTorch's allocator holds."),
-    Spec::new("cached", Size, "Reserved but idle."),
-    Spec::new("free", Size, "Free on the whole device."),
-    Spec::new("allowed", Size, "The configured limit."),
-    Spec::new("private_pools", Size, "Idle in CUDA-graph and other private pools."),
-    Spec::new("short_by", Size, "By how much the request exceeded the room that was left."),
-    Spec::new("overcommitted", Flag, "PyTorch holds more than the device has, as when Windows spills into RAM."),
-    Spec::new("outside", Size, "In use on the device, but not by this process's allocator."),
-    Spec::new("outside.own", Size, "The part of that which this process holds."),
-    Spec::new("others", Size, "What the other listed processes hold."),
-    Spec::new("others.count", Number, "How many other processes the message lists."),
-    Spec::new("others.largest", Size, "What the largest of them holds."),
-    Spec::new("others.largest_pid", Text, "Its process id."),
-    Spec::new("siblings", Size, "What those of them hold that seem to belong to this job, going by their ids."),
-    Spec::new("siblings.count", Number, "How many those are."),
-
-    Spec::new("kv.max_length", Number, "The context length that a server was asked to support."),
-    Spec::new("kv.tokens", Number, "The tokens that its KV cache has room for."),
-    Spec::new("kv.needed", Size, "The KV cache that one request of full length needs."),
-    Spec::new("kv.available", Size, "The room that is left for the KV cache."),
-    Spec::new("server.wanted", Size, "The memory that a server wanted at start-up."),
-    Spec::new("server.utilization", Number, "The share of the card that it was set to take."),
-    Spec::new("host.used", Size, "The RAM in use when the job was killed."),
-    Spec::new("host.limit", Size, "The RAM that it was allowed."),
 ];
 
 pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
@@ -139,8 +81,11 @@ pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mu
         ("siblings.count", listed(count(siblings.len()))),
     ];
     let extras = failure.extras.iter().filter_map(|(name, amount)| {
-        let spec = CATALOGUE.iter().find(|spec| spec.name == name)?;
-        Some((spec.name, Some(if spec.kind == Size { Value::Size(*amount) } else { Value::Number(*amount) })))
+        let spec = fact::spec(name)?;
+        Some((
+            spec.name,
+            Some(if spec.kind == Kind::Size { Value::Size(*amount) } else { Value::Number(*amount) }),
+        ))
     });
     for (name, value) in values.into_iter().chain(extras) {
         if let Some(value) = value {

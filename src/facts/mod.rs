@@ -1,54 +1,61 @@
-//! Turns what was parsed into named facts for the rules. The arithmetic lives here; causes do not.
+//! Turns what was read into named facts for the rules. Knows no causes.
 
-mod account;
-mod card;
-pub mod code;
-pub mod context;
+mod code;
 mod failure;
-mod lines;
-mod siblings;
-mod store;
+mod inputs;
+mod launch;
+mod model;
+pub mod settings;
+mod smi;
+pub mod summary;
+#[cfg(test)]
+mod tests;
 
-pub use account::account;
-pub use lines::Lines;
-pub use store::{Cite, CodeSite, Fact, Facts, Kind, Spec, Value};
-
+use crate::fact::{Facts, Supplied};
 use crate::incident::{Incident, Scene};
-use crate::report::TensorMatch;
+use crate::memory::{estimates, known_models};
+use crate::progress::{Survey, trend};
+use crate::report::{Gpu, TensorMatch, Trend};
 use crate::source::Program;
-
-/// Every fact that is computed in Rust. `rules/tables/facts.toml` defines more on top of these.
-pub fn catalogue() -> impl Iterator<Item = &'static Spec> {
-    failure::CATALOGUE.iter().chain(context::catalogue()).chain(code::catalogue())
-}
-
-pub fn spec(name: &str) -> Option<&'static Spec> {
-    catalogue().find(|spec| spec.name == name)
-}
+use crate::tensor;
 
 /// All that is known about one failure, or about input without one.
 pub struct Gathered {
     pub facts: Facts,
-    pub exhibits: context::Exhibits,
+    pub trend: Option<Trend>,
+    pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
 }
 
-/// The first source to state a fact wins: the user, the failure, the log around it, then the code.
 pub fn gather(
-    supplied: &Facts,
+    supplied: &[Supplied],
     scene: &Scene<'_>,
     incident: Option<&Incident<'_>>,
     program: &Program,
 ) -> Gathered {
-    let mut facts = supplied.clone();
-    let occurrence = incident.map(|incident| &incident.occurrences[incident.primary]);
-    failure::describe_scene(scene, &mut facts);
-    if let Some((incident, occurrence)) = incident.zip(occurrence) {
-        failure::describe(incident, occurrence, &mut facts);
+    let mut known = Facts::default();
+    let facts = &mut known;
+    supplied.iter().rev().for_each(|fact| fact.record(facts));
+    let failure = incident.map(|incident| &incident.occurrences[incident.primary]);
+    failure::describe_scene(scene, facts);
+    if let Some((incident, occurrence)) = incident.zip(failure) {
+        failure::describe(incident, occurrence, facts);
     }
-    let exhibits = context::derive(scene, occurrence, &mut facts);
-    failure::bound_version(occurrence, &mut facts);
-    code::derive(program, occurrence.map_or(&[], |occurrence| &occurrence.frames), &mut facts);
-    let tensor = context::complete(scene, occurrence, &mut facts);
-    Gathered { facts, exhibits, tensor }
+    let survey = Survey::of(scene, failure, facts);
+    launch::record(&survey, failure, facts);
+    settings::record(&survey.settings, facts);
+    inputs::record(&survey, facts);
+    model::record(&survey, facts);
+    survey.history.record(facts);
+    summary::record(&survey, failure, facts);
+    let gpus = smi::record(&survey, failure, facts);
+    let trend = trend::record(&survey, failure, facts);
+    failure::bound_version(failure, facts);
+    code::derive(program, failure.map_or(&[], |occurrence| &occurrence.frames), facts);
+    settings::split_batch(facts);
+    inputs::complete(facts);
+    known_models::record(facts);
+    estimates::record(failure, facts);
+    let tensor = failure.and_then(|failure| tensor::record(scene, failure, facts));
+    Gathered { facts: known, trend, gpus, tensor }
 }

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::log::Log;
+use super::occurrence::{Process, Sighting, Sizes, sight};
 use super::outcome;
-use super::sighting::{Process, Sighting, Sizes, sight};
 use crate::parse::failure::Found;
 use crate::parse::signature::{Role, TABLE};
 use crate::parse::traceback::Style;

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use super::burst::Burst;
 use super::log::Log;
-use super::sighting::Sighting;
-use super::{Incident, fingerprint, scene};
+use super::occurrence::Sighting;
+use super::{Incident, fingerprint, surroundings};
 use crate::parse::failure::Failure;
 use crate::parse::signature::Role;
 use crate::parse::traceback;
@@ -128,7 +128,7 @@ fn add<'a>(groups: &mut Vec<Group<'a>>, index: usize, burst: Burst<'a>, keeps_fa
 pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Incident<'a> {
     let all: Vec<&Sighting<'a>> = group.bursts.iter().flat_map(|burst| &burst.sightings).collect();
     let age = |sighting: &Sighting<'_>| logs[sighting.log].age(sighting.at);
-    let blamed = scene::blamed_rank(logs, &all);
+    let blamed = surroundings::blamed_rank(logs, &all);
     let rating = |&index: &usize| {
         (
             all[index].worth(),
@@ -155,8 +155,11 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
     occurrences[primary_position].frames.clone_from(&framed.occurrence.frames);
 
     let first = same_run().find(|sighting| sighting.log == primary.log).unwrap_or(primary);
-    let mut fallout =
-        if group.outcome == Outcome::Survived { Vec::new() } else { scene::fallout(logs, first, is_one_job) };
+    let mut fallout = if group.outcome == Outcome::Survived {
+        Vec::new()
+    } else {
+        surroundings::fallout(logs, first, is_one_job)
+    };
     let kills = group.bursts.iter().flat_map(|burst| &burst.fallout).take(1);
     fallout.extend(kills.filter(|kill| !fallout.contains(kill)).cloned().collect::<Vec<_>>());
     let mut lines = HashSet::new();
@@ -182,7 +185,7 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
         pass: activity.pass,
         operation: activity.operation,
         fallout,
-        scene: scene::around(logs, primary, is_one_job),
+        scene: surroundings::around(logs, primary, is_one_job),
     }
 }
 

@@ -1,18 +1,18 @@
 //! Finds the failures in a job's logs and groups those that are the same failure.
 //!
 //! Each document is indexed (`log`, `runs`); its messages are gathered into bursts, each with an outcome
-//! (`sighting`, `burst`, `outcome`); bursts that are the same failure are merged (`group`) and given their
-//! surroundings (`scene`).
+//! (`occurrence`, `burst`, `outcome`); bursts that are the same failure are merged (`group`) and given their
+//! `surroundings`.
 
 mod burst;
 mod fingerprint;
 mod group;
 mod jobs;
 mod log;
+mod occurrence;
 mod outcome;
 mod runs;
-mod scene;
-mod sighting;
+mod surroundings;
 #[cfg(test)]
 mod tests;
 mod ticks;
@@ -147,7 +147,7 @@ pub fn find(documents: &[Document]) -> Findings<'_> {
         notes.push(format!("{one} and {other} look like different jobs, so each file is read by itself. To compare many jobs, use `whyoom triage`."));
     }
     let is_one_job = strangers.is_none();
-    let last_exception = scene::last_exception(&logs, &bursts);
+    let last_exception = surroundings::last_exception(&logs, &bursts);
 
     let mut groups = group::merge(&logs, bursts, is_one_job);
     if groups.len() > MAX_INCIDENTS {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::log::Log;
-use super::sighting::Sighting;
+use super::occurrence::Sighting;
 use crate::parse::signature::{Role, TABLE};
 use crate::parse::traceback::Style;
 use crate::parse::{failure, progress};

@@ -2,18 +2,18 @@
 
 use super::file::{FixClause, WontHelpClause};
 use super::rule::Rule;
-use super::scope::Scope;
 use super::shared::REMEDIES;
+use crate::fact::Facts;
 use crate::report::{Advice, Fix};
 
-pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, scope: &Scope<'_>) -> Vec<Advice> {
+pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, facts: &Facts) -> Vec<Advice> {
     let mut advice: Vec<Advice> = Vec::new();
     for clause in clauses {
         let repeated =
             clause.remedy.is_some() && advice.iter().any(|earlier| earlier.remedy == clause.remedy);
         if !repeated
-            && scope.applies(clause.when.as_ref(), clause.unless.as_ref()).is_some()
-            && let Some((text, _)) = clause.say.sentence(scope)
+            && facts.applies(clause.when.as_ref(), clause.unless.as_ref()).is_some()
+            && let Some((text, _)) = clause.say.sentence(facts)
         {
             advice.push(Advice { text, remedy: clause.remedy.clone() });
         }
@@ -22,31 +22,31 @@ pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, scope: &
 }
 
 /// The rule's fixes in its own order, one for each remedy, without any that is ruled out.
-pub fn fixes(rule: &Rule, scope: &Scope<'_>, ruled_out: &[Advice]) -> Vec<Fix> {
+pub fn fixes(rule: &Rule, facts: &Facts, ruled_out: &[Advice]) -> Vec<Fix> {
     let mut fixes: Vec<Fix> = Vec::new();
     for clause in &rule.advice().fix {
         let remedy = clause.shared.as_ref().or(clause.remedy.as_ref());
         let mut taken =
             fixes.iter().map(|fix| &fix.remedy).chain(ruled_out.iter().map(|advice| &advice.remedy));
         if remedy.is_none() || !taken.any(|taken| taken.as_ref() == remedy) {
-            fixes.extend(word(clause, scope).map(|fix| Fix { remedy: remedy.cloned(), ..fix }));
+            fixes.extend(word(clause, facts).map(|fix| Fix { remedy: remedy.cloned(), ..fix }));
         }
     }
     fixes
 }
 
-fn word(clause: &FixClause, scope: &Scope<'_>) -> Option<Fix> {
-    scope.applies(clause.when.as_ref(), clause.unless.as_ref())?;
+fn word(clause: &FixClause, facts: &Facts) -> Option<Fix> {
+    facts.applies(clause.when.as_ref(), clause.unless.as_ref())?;
     if let Some(name) = &clause.shared {
         let remedy = REMEDIES.remedy.get(name)?;
-        scope.applies(remedy.when.as_ref(), remedy.unless.as_ref())?;
-        return remedy.fix.iter().find_map(|wording| word(wording, scope));
+        facts.applies(remedy.when.as_ref(), remedy.unless.as_ref())?;
+        return remedy.fix.iter().find_map(|wording| word(wording, facts));
     }
-    let saves = clause.saves.as_ref().and_then(|saves| saves.evaluate(scope)?.value.amount());
+    let saves = clause.saves.as_ref().and_then(|saves| saves.evaluate(facts)?.value.amount());
     Some(Fix {
-        text: clause.say.as_ref()?.sentence(scope)?.0,
+        text: clause.say.as_ref()?.sentence(facts)?.0,
         code: match &clause.code {
-            Some(code) => Some(code.code(scope)?),
+            Some(code) => Some(code.code(facts)?),
             None => None,
         },
         changes_training: clause.changes_training,

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use super::expr::Environment;
 use super::rank::Candidate;
-use super::scope::Scope;
 use super::shared::GENERAL;
-use super::vocabulary::DOMAINS;
+use crate::fact::Facts;
+use crate::fact::vocabulary::DOMAINS;
 use crate::report::{Confidence, NextStep, Question};
 
 const MAX_QUESTIONS: usize = 3;
@@ -15,13 +14,13 @@ const MAX_QUESTIONS: usize = 3;
 pub struct Stakes<'r>(BTreeMap<&'r str, f64>);
 
 impl<'r> Stakes<'r> {
-    pub fn new(candidates: &[Candidate<'r>], scope: &Scope<'_>) -> Self {
+    pub fn new(candidates: &[Candidate<'r>], facts: &Facts) -> Self {
         let mut stakes = BTreeMap::new();
         for (position, candidate) in (1u8..).zip(candidates) {
             for clause in &candidate.rule.file.evidence {
                 // A clause that is already true or false cannot change.
-                if clause.when.evaluate(scope).is_none() {
-                    for name in scope.missing(&clause.when) {
+                if clause.when.evaluate(facts).is_none() {
+                    for name in facts.missing(&clause.when) {
                         *stakes.entry(name).or_default() += clause.weight.abs() / f64::from(position);
                     }
                 }
@@ -35,18 +34,17 @@ impl<'r> Stakes<'r> {
     }
 
     /// A candidate's own `[[ask]]` wins a tie with a general one.
-    pub fn next_step(&self, candidates: &[Candidate<'r>], scope: &Scope<'_>) -> Option<NextStep> {
+    pub fn next_step(&self, candidates: &[Candidate<'r>], facts: &Facts) -> Option<NextStep> {
         let own = candidates.iter().flat_map(|candidate| &candidate.rule.advice().ask);
-        let mut asks: Vec<_> =
-            own.chain(&GENERAL.ask).filter(|ask| scope.fact(&ask.fact).is_none()).collect();
+        let mut asks: Vec<_> = own.chain(&GENERAL.ask).filter(|ask| facts.get(&ask.fact).is_none()).collect();
         // Where there is an answer already, only what could change it is worth the reader's trouble.
         let has_answer = candidates.first().is_some_and(|first| first.confidence > Confidence::Low);
         asks.retain(|ask| !has_answer || self.of(&ask.fact) > 0.0);
         asks.sort_by(|a, b| self.of(&b.fact).total_cmp(&self.of(&a.fact)));
         asks.into_iter().find_map(|ask| {
-            scope.applies(ask.when.as_ref(), ask.unless.as_ref())?;
-            let code = ask.code.as_ref().and_then(|code| code.code(scope));
-            Some(NextStep { text: ask.say.sentence(scope)?.0, code })
+            facts.applies(ask.when.as_ref(), ask.unless.as_ref())?;
+            let code = ask.code.as_ref().and_then(|code| code.code(facts));
+            Some(NextStep { text: ask.say.sentence(facts)?.0, code })
         })
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use super::expr::Expression;
-use super::template::Template;
+use crate::fact::Expression;
+use crate::fact::Template;
 use crate::report::{Confidence, Verdict};
 
 /// The newest layout that this release reads.

@@ -4,8 +4,8 @@ use super::advise;
 use super::ask::Stakes;
 use super::rank::{self, Candidate};
 use super::rule::Rule;
-use super::scope::Scope;
 use super::shared::GENERAL;
+use crate::fact::Facts;
 use crate::report::{Advice, Cause, Confidence, NextStep, Question, Verdict};
 
 #[derive(Debug, Default)]
@@ -17,32 +17,32 @@ pub struct Judgement {
     pub questions: Vec<Question>,
 }
 
-pub fn failure(rules: &[Rule], scope: &Scope<'_>) -> Judgement {
-    let candidates = rank::causes(rules, scope);
+pub fn failure(rules: &[Rule], facts: &Facts) -> Judgement {
+    let candidates = rank::causes(rules, facts);
     let likely = candidates.first().filter(|first| first.confidence > Confidence::Low);
     // What a cause rules out is only as sure as that cause.
     let own = likely.into_iter().flat_map(|first| &first.rule.advice().wont_help);
     let mut judgement = Judgement {
-        wont_help: advise::wont_help(own.chain(&GENERAL.wont_help), scope),
-        verdict: likely.map_or(Verdict::Unknown, |first| first.title_and_verdict(scope).1),
+        wont_help: advise::wont_help(own.chain(&GENERAL.wont_help), facts),
+        verdict: likely.map_or(Verdict::Unknown, |first| first.title_and_verdict(facts).1),
         ..Judgement::default()
     };
     if likely.is_none_or(|first| first.confidence < Confidence::High) {
-        let stakes = Stakes::new(&candidates, scope);
-        judgement.next_step = stakes.next_step(&candidates, scope);
+        let stakes = Stakes::new(&candidates, facts);
+        judgement.next_step = stakes.next_step(&candidates, facts);
         judgement.questions = stakes.questions();
     }
     judgement.causes =
-        candidates.into_iter().map(|found| cause(found, scope, &judgement.wont_help)).collect();
+        candidates.into_iter().map(|found| cause(found, facts, &judgement.wont_help)).collect();
     judgement
 }
 
-pub fn risks(rules: &[Rule], scope: &Scope<'_>, ruled_out: &[Advice]) -> Vec<Cause> {
-    rank::risks(rules, scope).into_iter().map(|found| cause(found, scope, ruled_out)).collect()
+pub fn risks(rules: &[Rule], facts: &Facts, ruled_out: &[Advice]) -> Vec<Cause> {
+    rank::risks(rules, facts).into_iter().map(|found| cause(found, facts, ruled_out)).collect()
 }
 
-fn cause(candidate: Candidate<'_>, scope: &Scope<'_>, ruled_out: &[Advice]) -> Cause {
-    let title = candidate.title_and_verdict(scope).0;
+fn cause(candidate: Candidate<'_>, facts: &Facts, ruled_out: &[Advice]) -> Cause {
+    let title = candidate.title_and_verdict(facts).0;
     let (evidence, against): (Vec<_>, Vec<_>) =
         candidate.claims.into_iter().partition(|(weight, _)| *weight >= 0.0);
     Cause {
@@ -51,6 +51,6 @@ fn cause(candidate: Candidate<'_>, scope: &Scope<'_>, ruled_out: &[Advice]) -> C
         confidence: candidate.confidence,
         evidence: evidence.into_iter().map(|(_, claim)| claim).collect(),
         against: against.into_iter().map(|(_, claim)| claim).collect(),
-        fixes: advise::fixes(candidate.rule, scope, ruled_out),
+        fixes: advise::fixes(candidate.rule, facts, ruled_out),
     }
 }

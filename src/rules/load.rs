@@ -2,13 +2,11 @@
 
 use toml::de::{DeTable, DeValue};
 
-use super::error::{RuleError, suggestion};
-use super::expr::{Expression, Vocabulary, kind_name};
+use super::error::RuleError;
 use super::file::{Ask, FORMAT, FixClause, RuleFile, WontHelpClause};
 use super::shared::REMEDIES;
-use super::template::Template;
-use super::vocabulary::AllFacts;
-use crate::facts::Kind;
+use crate::error::suggestion;
+use crate::fact::{Expression, Kind, Supplied, Template, kind_name, vocabulary};
 use crate::toml_hint::paste_hint;
 
 const MAX_WEIGHT: f64 = 100.0;
@@ -115,7 +113,7 @@ fn check(file: &RuleFile) -> Checked {
             example.first.is_some() || example.fires.is_some(),
             "an example needs `first` or `fires`",
         )?;
-        let mut facts = example.facts.iter().map(|(name, value)| super::read_fact(name, value));
+        let mut facts = example.facts.iter().map(|(name, value)| Supplied::read(name, value));
         at("facts", facts.try_for_each(|fact| fact.map(drop).map_err(|error| error.to_string())))
     })
 }
@@ -151,7 +149,7 @@ pub fn wont_help(clause: &WontHelpClause) -> Checked {
 }
 
 pub fn ask(ask: &Ask) -> Checked {
-    at("for", AllFacts.kind(&ask.fact).map(drop))?;
+    at("for", vocabulary::kind(&ask.fact).map(drop))?;
     conditions(ask.when.as_ref(), ask.unless.as_ref())?;
     template("say", Some(&ask.say))?;
     template("code", ask.code.as_ref())
@@ -174,7 +172,7 @@ fn condition(key: &'static str, expression: Option<&Expression>) -> Checked {
 
 fn typed(key: &'static str, expression: Option<&Expression>, wanted: Kind) -> Checked {
     let Some(expression) = expression else { return Ok(()) };
-    let kind = at(key, expression.check(&AllFacts))?;
+    let kind = at(key, expression.check())?;
     let hint = if wanted == Kind::Flag { "; compare it, or use known()" } else { "" };
     ensure(
         key,
@@ -184,7 +182,7 @@ fn typed(key: &'static str, expression: Option<&Expression>, wanted: Kind) -> Ch
 }
 
 fn template(key: &'static str, template: Option<&Template>) -> Checked {
-    at(key, template.map_or(Ok(()), |template| template.check(&AllFacts)))
+    at(key, template.map_or(Ok(()), |template| template.check()))
 }
 
 fn ensure(key: &'static str, holds: bool, message: &str) -> Checked {

@@ -3,31 +3,18 @@
 mod advise;
 mod ask;
 mod error;
-mod expr;
 mod file;
 mod judge;
 mod load;
 mod rank;
 mod rule;
-mod scope;
 mod shared;
-mod supplied;
-mod template;
-mod vocabulary;
 
-pub use error::{FactError, RuleError};
-pub(crate) use expr::Environment;
-pub(crate) use scope::Scope;
-pub(crate) use supplied::read_fact;
+pub use error::RuleError;
 #[cfg(feature = "cli")]
-pub(crate) use {
-    error::suggestion,
-    expr::{Vocabulary, kind_name},
-    file::Example,
-    template::show,
-    vocabulary::AllFacts,
-};
+pub(crate) use file::Example;
 
+use crate::fact::Facts;
 use crate::report::{Advice, Cause, Verdict};
 use rule::Rule;
 
@@ -91,15 +78,15 @@ impl Rules {
         self.0.iter().flat_map(|rule| &rule.file.triggers).map(String::as_str).collect()
     }
 
-    pub(crate) fn judge(&self, scope: &Scope<'_>) -> judge::Judgement {
-        judge::failure(&self.0, scope)
+    pub(crate) fn judge(&self, facts: &Facts) -> judge::Judgement {
+        judge::failure(&self.0, facts)
     }
 
     /// Each candidate's score and the weights that make it, for people who write rules.
     #[cfg(feature = "cli")]
-    pub(crate) fn scores(&self, scope: &Scope<'_>) -> String {
+    pub(crate) fn scores(&self, facts: &Facts) -> String {
         let mut text = String::new();
-        for candidate in rank::causes(&self.0, scope) {
+        for candidate in rank::causes(&self.0, facts) {
             text += &format!("\n{:5.1}  {}\n", candidate.score, candidate.rule.file.id);
             text.extend(
                 candidate.claims.iter().map(|(weight, claim)| format!("{weight:+11.1}  {}\n", claim.text)),
@@ -108,7 +95,7 @@ impl Rules {
         text
     }
 
-    pub(crate) fn risks(&self, scope: &Scope<'_>, ruled_out: &[Advice]) -> Vec<Cause> {
-        judge::risks(&self.0, scope, ruled_out)
+    pub(crate) fn risks(&self, facts: &Facts, ruled_out: &[Advice]) -> Vec<Cause> {
+        judge::risks(&self.0, facts, ruled_out)
     }
 }

@@ -1,9 +1,7 @@
 //! Weighs each rule's evidence, and says how sure the result is.
 
 use super::rule::Rule;
-use super::scope::Scope;
-use super::template::Template;
-use crate::facts::Cite;
+use crate::fact::{Cite, Facts, Template};
 use crate::report::{Claim, Confidence, Reference, Snippet, Verdict};
 
 /// The least score, and the least lead over the runner-up, for each level.
@@ -24,18 +22,18 @@ pub struct Candidate<'r> {
 }
 
 impl Candidate<'_> {
-    pub fn title_and_verdict(&self, scope: &Scope<'_>) -> (String, Verdict) {
+    pub fn title_and_verdict(&self, facts: &Facts) -> (String, Verdict) {
         let file = &self.rule.file;
         let variants =
-            || file.variant.iter().filter(|variant| scope.applies(Some(&variant.when), None).is_some());
+            || file.variant.iter().filter(|variant| facts.applies(Some(&variant.when), None).is_some());
         let title = variants().find_map(|variant| variant.title.as_ref()).unwrap_or(&file.title);
         (title.clone(), variants().find_map(|variant| variant.verdict).unwrap_or(file.verdict))
     }
 }
 
 /// The candidates for a failure, likeliest first. Only the first can be above low confidence.
-pub fn causes<'r>(rules: &'r [Rule], scope: &Scope<'_>) -> Vec<Candidate<'r>> {
-    let mut candidates: Vec<_> = rules.iter().filter_map(|rule| weigh(rule, scope)).collect();
+pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
+    let mut candidates: Vec<_> = rules.iter().filter_map(|rule| weigh(rule, facts)).collect();
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     let runner_up = candidates.get(1).map_or(0.0, |second| second.score);
     if let Some(first) = candidates.first_mut() {
@@ -49,11 +47,11 @@ pub fn causes<'r>(rules: &'r [Rule], scope: &Scope<'_>) -> Vec<Candidate<'r>> {
     candidates
 }
 
-fn weigh<'r>(rule: &'r Rule, scope: &Scope<'_>) -> Option<Candidate<'r>> {
-    scope.applies(rule.file.requires.as_ref(), None)?;
-    let mut claims = Claims::new(rule, scope);
+fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
+    facts.applies(rule.file.requires.as_ref(), None)?;
+    let mut claims = Claims::new(rule, facts);
     for clause in &rule.file.evidence {
-        let applies = || scope.applies(Some(&clause.when), clause.unless.as_ref());
+        let applies = || facts.applies(Some(&clause.when), clause.unless.as_ref());
         claims.add(clause.group.as_deref(), applies, &clause.say, clause.weight);
     }
     let score = claims.found.iter().map(|(weight, _)| weight).sum();
@@ -66,11 +64,11 @@ fn weigh<'r>(rule: &'r Rule, scope: &Scope<'_>) -> Option<Candidate<'r>> {
 }
 
 /// The rules whose `[[risk]]` clauses apply, most serious first.
-pub fn risks<'r>(rules: &'r [Rule], scope: &Scope<'_>) -> Vec<Candidate<'r>> {
+pub fn risks<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
     let assess = |rule: &'r Rule| {
-        let (mut claims, mut worst) = (Claims::new(rule, scope), None);
+        let (mut claims, mut worst) = (Claims::new(rule, facts), None);
         for clause in &rule.file.risk {
-            let applies = || scope.applies(Some(&clause.when), clause.unless.as_ref());
+            let applies = || facts.applies(Some(&clause.when), clause.unless.as_ref());
             let seriousness = f64::from(clause.confidence as u8) * 1000.0 + clause.weight + 101.0;
             if claims.add(clause.group.as_deref(), applies, &clause.say, seriousness)
                 && worst.is_none_or(|(score, _)| seriousness > score)
@@ -93,14 +91,14 @@ pub fn risks<'r>(rules: &'r [Rule], scope: &Scope<'_>) -> Vec<Candidate<'r>> {
 /// The claims of one rule's clauses.
 struct Claims<'a> {
     id: &'a str,
-    scope: &'a Scope<'a>,
+    facts: &'a Facts,
     groups: Vec<&'a str>,
     found: Vec<(f64, Claim)>,
 }
 
 impl<'a> Claims<'a> {
-    fn new(rule: &'a Rule, scope: &'a Scope<'a>) -> Self {
-        Self { id: &rule.file.id, scope, groups: Vec::new(), found: Vec::new() }
+    fn new(rule: &'a Rule, facts: &'a Facts) -> Self {
+        Self { id: &rule.file.id, facts, groups: Vec::new(), found: Vec::new() }
     }
 
     /// Adds a clause's claim if it counts, and says whether it did.
@@ -115,7 +113,7 @@ impl<'a> Claims<'a> {
             return false;
         }
         let Some(mut cites) = applies() else { return false };
-        let Some((text, figures)) = say.sentence(self.scope) else { return false };
+        let Some((text, figures)) = say.sentence(self.facts) else { return false };
         cites.extend(figures);
         let site = cites.iter().find_map(|cite| cite.code.as_ref());
         if site.is_some_and(|site| site.ignores.iter().any(|id| id == self.id || id == "*")) {
@@ -133,11 +131,12 @@ impl<'a> Claims<'a> {
 }
 
 fn claim(text: String, cites: &[Cite]) -> Claim {
-    let Some(first) = cites.first() else { return Claim { text, ..Claim::default() } };
-    let mut places = vec![&first.place];
-    for cite in cites {
-        if places.len() <= MAX_RELATED_LINES && !places.contains(&&cite.place) {
-            places.push(&cite.place);
+    let mut lines = cites.iter().filter_map(|cite| Some((cite, cite.place()?)));
+    let Some((first, place)) = lines.next() else { return Claim { text, ..Claim::default() } };
+    let mut places = vec![place];
+    for (_, other) in lines {
+        if places.len() <= MAX_RELATED_LINES && !places.contains(&other) {
+            places.push(other);
         }
     }
     let related =
@@ -154,9 +153,9 @@ fn claim(text: String, cites: &[Cite]) -> Claim {
     });
     Claim {
         text,
-        file: Some(first.place.file.to_string()),
-        line: Some(first.place.line),
-        cell: first.place.cell,
+        file: Some(place.file.to_string()),
+        line: Some(place.line),
+        cell: place.cell,
         related: related.collect(),
         snippet,
     }

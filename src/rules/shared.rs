@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::expr::Expression;
 use super::file::{AdviceClauses, FixClause};
+use crate::fact::Expression;
 use crate::table::table;
 
 #[derive(Debug, Deserialize)]

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use super::sites::Site;
-use crate::facts::Value;
+use crate::fact::Value;
 use crate::source::Origin;
 use crate::source::record::{Bulk, Change, Grad, Loop, Pass, Sign, Split};
 

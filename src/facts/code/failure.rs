@@ -2,7 +2,7 @@
 
 use super::sites::Site;
 use super::{MAX_FRAMES, Reader};
-use crate::facts::Value;
+use crate::fact::Value;
 use crate::parse::traceback::Frame;
 use crate::source::record::{Grad, Pass, Split, Visit};
 use crate::source::work_named;

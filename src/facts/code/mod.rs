@@ -1,6 +1,5 @@
 //! Facts about the job's code.
 
-mod catalogue;
 mod evaluation;
 mod failure;
 mod hints;
@@ -14,7 +13,7 @@ use std::sync::Arc;
 
 use self::hints::Hints;
 use self::sites::Site;
-use crate::facts::{Cite, Facts, Lines, Spec, Value};
+use crate::fact::{Cite, Facts, Lines, Value};
 use crate::parse::traceback::Frame;
 use crate::source::record::{Record, Sign};
 use crate::source::{Program, Span};
@@ -38,10 +37,6 @@ const SIGNS: &[(&str, Sign)] = &[
     ("uses.checkpointing", Sign::Checkpointing),
     ("uses.lora", Sign::Lora),
 ];
-
-pub fn catalogue() -> impl Iterator<Item = &'static Spec> {
-    catalogue::SPECS.iter()
-}
 
 /// Records what the code shows. `frames` is the failure's traceback, empty if there is none.
 pub fn derive(program: &Program, frames: &[Frame], facts: &mut Facts) {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Reader;
 use super::sites::{Site, with_suffix};
-use crate::facts::Value;
+use crate::fact::Value;
 use crate::source::Origin;
 use crate::source::record::{Bulk, Change, Grad, Held, Keeping, Kept, Sign, Split};
 

@@ -2,7 +2,7 @@
 
 use super::Reader;
 use super::sites::Site;
-use crate::facts::Value;
+use crate::fact::Value;
 use crate::size::GIB;
 use crate::source::record::{Change, Layer, Quantity, Setting, Split, Topic};
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use crate::facts::{Cite, CodeSite};
+use crate::fact::{Cite, CodeSite};
 use crate::source::record::Change;
 use crate::source::{Listing, Program, Span};
 
@@ -49,7 +49,7 @@ fn cite(program: &Program, site: &Site) -> Cite {
         changed: site.change.as_ref().and_then(|change| changed(listing, row, change, site.span.listing)),
         ignores: listing.ignores(statement.map_or(rows, |statement| listing.rows_of(statement.range))),
     };
-    Cite { place: listing.rows[row].place.clone(), code: Some(Arc::new(code)) }
+    Cite { code: Some(Arc::new(code)), ..Cite::from(&listing.rows[row].place) }
 }
 
 /// The row after the change, if the change lies within that row.

@@ -377,7 +377,7 @@ fn a_notebook_is_cited_by_cell() {
         {"cell_type": "code", "execution_count": 7, "source": ["!pip install torch\n", STEP, "    total += loss"]},
     ]});
     let facts = facts_of(&crate::source::read(&[("a.ipynb".to_owned(), cells.to_string())], &[]), &[]);
-    let place = &facts.get("code.keeps_loss_after_backward").unwrap().cites[0].place;
+    let place = &facts.get("code.keeps_loss_after_backward").unwrap().cites[0].place().unwrap();
     assert_eq!((place.cell, place.line), (Some(2), 6));
 }
 

@@ -1,0 +1,125 @@
+//! The small typed language of conditions and figures in rule files.
+
+mod eval;
+mod parse;
+mod types;
+
+use std::sync::OnceLock;
+
+use serde::Deserialize;
+
+pub use types::kind_name;
+
+use crate::fact::{Fact, Facts, Kind, Value};
+use crate::pattern::Pattern;
+
+#[derive(Debug)]
+enum Expr {
+    Literal(Value),
+    Name(String),
+    Not(Box<Expr>),
+    Binary(Box<Expr>, Operator, Box<Expr>),
+    Matches(Box<Expr>, Pattern),
+    Call(Function, Vec<Expr>),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Operator {
+    Or,
+    And,
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    /// `??`: the left side if it is known, else the right.
+    Otherwise,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Function {
+    Known,
+    Seen,
+    If,
+    Min,
+    Max,
+    Abs,
+    Round,
+    Ceil,
+    Sqrt,
+    Pow2,
+    Percent,
+    About,
+    Place,
+    Changed,
+}
+
+const FUNCTIONS: &[(&str, Function)] = &[
+    ("known", Function::Known),
+    ("seen", Function::Seen),
+    ("if", Function::If),
+    ("min", Function::Min),
+    ("max", Function::Max),
+    ("abs", Function::Abs),
+    ("round", Function::Round),
+    ("ceil", Function::Ceil),
+    ("sqrt", Function::Sqrt),
+    ("pow2", Function::Pow2),
+    ("percent", Function::Percent),
+    ("about", Function::About),
+    ("place", Function::Place),
+    ("changed", Function::Changed),
+];
+
+/// An expression, parsed on first use: most of the built-in ones are never needed in one run.
+#[derive(Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct Expression {
+    source: String,
+    parsed: OnceLock<Result<Expr, String>>,
+}
+
+impl From<String> for Expression {
+    fn from(source: String) -> Self {
+        Self { source, parsed: OnceLock::new() }
+    }
+}
+
+impl Expression {
+    fn parsed(&self) -> Result<&Expr, &String> {
+        self.parsed.get_or_init(|| parse::expression(&self.source)).as_ref()
+    }
+
+    /// The expression's type, or a sentence that says what is wrong with it.
+    pub fn check(&self) -> Result<Kind, String> {
+        types::check(self.parsed()?)
+    }
+
+    /// The value and the lines that decided it, or `None` if it is unknown.
+    pub fn evaluate(&self, facts: &Facts) -> Option<Fact> {
+        eval::evaluate(self.parsed().ok()?, facts)
+    }
+
+    /// The facts that it mentions.
+    pub fn names(&self) -> Vec<&str> {
+        let (mut names, mut pending) = (Vec::new(), Vec::from_iter(self.parsed()));
+        while let Some(expr) = pending.pop() {
+            match expr {
+                Expr::Literal(_) => {}
+                Expr::Name(name) => names.push(name.as_str()),
+                Expr::Not(inner) | Expr::Matches(inner, _) => pending.push(inner),
+                Expr::Binary(left, _, right) => pending.extend([&**left, &**right]),
+                Expr::Call(_, arguments) => pending.extend(arguments),
+            }
+        }
+        names
+    }
+}
+
+#[cfg(test)]
+mod tests;

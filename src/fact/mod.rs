@@ -1,0 +1,18 @@
+//! Named, typed facts that cite their evidence, and the expressions that read them. Knows no input and no cause.
+
+mod catalogue;
+mod cite;
+mod expr;
+mod lines;
+mod store;
+mod supplied;
+pub mod template;
+pub mod vocabulary;
+
+pub use catalogue::{Spec, spec};
+pub use cite::{Basis, Cite, CodeSite};
+pub use expr::{Expression, kind_name};
+pub use lines::Lines;
+pub use store::{Fact, Facts, Kind, Value};
+pub use supplied::{FactError, Supplied};
+pub use template::Template;

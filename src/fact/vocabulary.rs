@@ -1,0 +1,84 @@
+//! Every fact that a rule may name: those computed in Rust, and those defined in `rules/tables/facts.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use rustc_hash::FxBuildHasher;
+use serde::Deserialize;
+
+use super::{Expression, Kind, catalogue};
+use crate::error::suggestion;
+use crate::table::table;
+
+/// A fact that is an expression over other facts.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Definition {
+    pub about: String,
+    pub is: Expression,
+}
+
+/// What values a fact can have, and how to ask a person for it.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Domain {
+    pub question: Option<String>,
+    #[serde(default)]
+    pub example: String,
+    #[serde(default)]
+    pub choices: Vec<String>,
+    /// The fact is a whole number, and this is its least value.
+    pub least: Option<u32>,
+}
+
+pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> =
+    LazyLock::new(|| table!("facts"));
+pub static DOMAINS: LazyLock<BTreeMap<String, Domain>> = LazyLock::new(|| table!("questions"));
+
+/// Each fact's name and description.
+pub fn list() -> impl Iterator<Item = (&'static str, &'static str)> {
+    let defined = DEFINITIONS.iter().map(|(name, definition)| (name.as_str(), definition.about.as_str()));
+    catalogue::specs().map(|spec| (spec.name, spec.about)).chain(defined)
+}
+
+/// The fact's type, or a sentence that says that there is no such fact.
+pub fn kind(name: &str) -> Result<Kind, String> {
+    match (catalogue::spec(name), DEFINITIONS.get(name)) {
+        (Some(spec), _) => Ok(spec.kind),
+        (None, Some(definition)) => definition.is.check(),
+        (None, None) => Err(format!(
+            "there is no fact `{name}` (`whyoom rules facts` lists them){}",
+            suggestion(name, list().map(|(name, _)| name))
+        )),
+    }
+}
+
+/// Refuses a text that the fact never has.
+pub fn check_choice(name: &str, text: &str) -> Result<(), String> {
+    match DOMAINS.get(name).map(|domain| &domain.choices) {
+        Some(choices) if !choices.is_empty() && !choices.iter().any(|choice| choice == text) => Err(format!(
+            "`{name}` is one of {}, not `{text}`{}",
+            choices.join(", "),
+            suggestion(text, choices.iter().map(String::as_str))
+        )),
+        _ => Ok(()),
+    }
+}
+#[cfg(test)]
+mod tests {
+    use std::collections::HashSet;
+
+    use super::*;
+
+    #[test]
+    fn names_are_unique_and_definitions_are_well_typed() {
+        let mut seen = HashSet::new();
+        for (name, about) in list() {
+            assert!(seen.insert(name), "{name} is defined twice");
+            assert!(about.ends_with('.'), "{name} needs a sentence");
+            assert_eq!(kind(name).err(), None, "{name}");
+        }
+        assert_eq!(DOMAINS.keys().find(|name| !seen.contains(name.as_str())), None);
+    }
+}

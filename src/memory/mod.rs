@@ -1,0 +1,9 @@
+//! The arithmetic of memory: who holds the card, and what a model should take.
+
+mod account;
+pub mod card;
+pub mod estimates;
+pub mod known_models;
+pub mod siblings;
+
+pub use account::account;

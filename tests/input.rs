@@ -128,7 +128,7 @@ fn an_empty_file_is_an_error_only_by_itself() {
 #[test]
 fn a_file_read_on_several_threads_gives_the_report_of_a_stream() {
     let filler = |part: usize| format!("step {part} of many, waiting for more work\n").repeat(20_000 + part);
-    let log = "\u{feff}".to_owned() + &(0..12).map(|part| filler(part) + CRASH).collect::<String>();
+    let log = (0..12).map(|part| filler(part) + CRASH).collect::<String>();
     let threaded = report(&run(&[("big.log", &log)], &["big.log"]).stdout);
     let rules = Rules::builtin();
     let mut reader = LogReader::new("big.log", &rules);

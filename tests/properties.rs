@@ -76,6 +76,11 @@ type Wrapper = fn(&str) -> Vec<u8>;
 const WRAPPERS: &[(&str, Wrapper)] = &[
     ("BOM and CRLF", |log| format!("\u{feff}{}", log.replace('\n', "\r\n").trim_end()).into()),
     ("UTF-16", |log| format!("\u{feff}{log}").encode_utf16().flat_map(u16::to_le_bytes).collect()),
+    ("unmarked UTF-16", |log| log.replace('\n', "\r\n").encode_utf16().flat_map(u16::to_le_bytes).collect()),
+    ("unmarked big-endian UTF-16", |log| log.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+    ("Latin-1 in paths", |log| {
+        log.split(".py").map(str::as_bytes).collect::<Vec<_>>().join(&b"_\xe9.py"[..])
+    }),
     ("stray bytes", |log| [b"caf\xe9 \xff\0\x01\n", log.as_bytes()].concat()),
     ("non-breaking spaces", |log| log.replace(' ', "\u{a0}").into()),
     ("colour", |log| each_line(log, |_, line| format!("\x1b[1;31m{line}\x1b[0m\x1b[K"))),

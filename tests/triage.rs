@@ -95,6 +95,13 @@ fn column(list: &Value, key: &str) -> Value {
 }
 
 #[test]
+fn a_short_log_in_unmarked_utf16_is_not_passed_over() {
+    let tree = Tree::new();
+    tree.add("logs/a.log", &utf16(&crash("train.py", 101))[2..]);
+    assert_eq!(tree.json("logs")["groups"][0]["example"]["causes"][0]["id"], "other-process");
+}
+
+#[test]
 fn files_become_jobs_and_jobs_become_groups() {
     let triage = Tree::night().json("logs logs/a.err");
     assert_eq!(column(&triage["groups"], "jobs"), json!([["logs/a", "logs/b", "logs/c"], ["logs/d"]]));

@@ -1,20 +1,16 @@
 //! Decodes and streams over any amount of input, keeping only what deserves reading.
 //!
 //! Bytes pass through a chain of stages, each chosen by the first bytes that reach it: unpacking,
-//! UTF-16, a notebook's JSON. The chain ends in the sieve, which chooses what to keep.
+//! decoding, a notebook's JSON. Text without a byte order mark is searched as it is, and only the
+//! lines that are kept are decoded. The chain ends in the selector, which chooses them.
 
 mod decode;
-mod excerpt;
 mod json;
 mod large;
 mod limits;
 mod notebook;
 mod search;
-mod series;
-mod sieve;
 mod sniff;
-mod survey;
-mod tally;
 #[cfg(test)]
 mod tests;
 mod triggers;
@@ -24,17 +20,17 @@ mod zstd;
 
 pub use decode::{decode, decode_line};
 #[cfg(feature = "cli")]
+pub use large::select::Blocks;
+#[cfg(feature = "cli")]
 pub use limits::FULL_BYTES;
 pub use notebook::{code_cells, is_notebook};
-#[cfg(feature = "cli")]
-pub use sieve::Blocks;
 #[cfg(feature = "cli")]
 pub use triggers::is_eventful;
 pub use triggers::mentions_failure;
 
+use self::large::select::Selector;
 use self::limits::Budget;
 use self::notebook::Notebook;
-use self::sieve::Sieve;
 use self::sniff::Form;
 use self::unpack::Unpacker;
 use crate::error::InputError;
@@ -108,11 +104,11 @@ pub struct Scanner {
 
 enum Stage {
     /// Waiting for enough bytes to tell what they are.
-    Start(Vec<u8>, Sieve),
+    Start(Vec<u8>, Selector),
     Packed(Unpacker, Box<Scanner>),
-    Utf16(encoding_rs::Decoder, Box<Scanner>),
-    Notebook(Box<Notebook>, Sieve),
-    Text(Sieve),
+    Marked(encoding_rs::Decoder, Box<Scanner>),
+    Notebook(Box<Notebook>, Selector),
+    Text(Selector),
     Refused(InputError),
 }
 
@@ -122,11 +118,11 @@ impl Scanner {
     /// `triggers` are literals, declared by rules, around which a large input is read closely.
     pub fn one_of(files: usize, name: &str, triggers: &[&str], is_failure: FailureTest) -> Self {
         let triggers = triggers.iter().map(|&trigger| trigger.to_owned()).collect();
-        Self::before(Sieve::new(triggers, Budget::shared_by(files), is_failure), name, 0)
+        Self::before(Selector::new(triggers, Budget::shared_by(files), is_failure), name, 0)
     }
 
-    fn before(sieve: Sieve, name: &str, layers: usize) -> Self {
-        Self { name: name.to_owned(), stage: Stage::Start(Vec::new(), sieve), layers, has_text: false }
+    fn before(selector: Selector, name: &str, layers: usize) -> Self {
+        Self { name: name.to_owned(), stage: Stage::Start(Vec::new(), selector), layers, has_text: false }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), InputError> {
@@ -146,7 +142,7 @@ impl Scanner {
                     inner.feed(&[])?;
                 }
             }
-            Stage::Utf16(decoder, inner) => {
+            Stage::Marked(decoder, inner) => {
                 for part in bytes.chunks(STEP) {
                     let mut text =
                         String::with_capacity(decoder.max_utf8_buffer_length(part.len()).unwrap_or(0));
@@ -154,16 +150,16 @@ impl Scanner {
                     inner.feed(text.as_bytes())?;
                 }
             }
-            Stage::Notebook(notebook, sieve) => {
+            Stage::Notebook(notebook, selector) => {
                 for part in bytes.chunks(STEP) {
                     let mut output = Vec::new();
                     notebook.feed(part, &mut output);
-                    sieve.feed(&output);
+                    selector.feed(&output);
                 }
             }
-            Stage::Text(sieve) => {
+            Stage::Text(selector) => {
                 self.has_text = self.has_text || bytes.iter().any(|&byte| byte > b' ');
-                sieve.feed(bytes);
+                selector.feed(bytes);
             }
             Stage::Refused(error) => return Err(error.clone()),
         }
@@ -174,7 +170,7 @@ impl Scanner {
     #[cfg(feature = "cli")]
     pub fn blocks(&mut self) -> Option<Blocks<'_>> {
         match &mut self.stage {
-            Stage::Text(sieve) if self.has_text => Blocks::of(sieve),
+            Stage::Text(selector) if self.has_text => Blocks::of(selector),
             _ => None,
         }
     }
@@ -184,31 +180,31 @@ impl Scanner {
         let unreadable =
             |reason: &str| InputError::Unreadable { name: name.clone(), reason: reason.to_owned() };
         let too_deep = Stage::Refused(unreadable("it is packed too many times over; unpack it first"));
-        let (start, sieve) = match std::mem::replace(&mut self.stage, too_deep) {
-            Stage::Start(start, sieve) => (start, sieve),
+        let (start, selector) = match std::mem::replace(&mut self.stage, too_deep) {
+            Stage::Start(start, selector) => (start, selector),
             chosen => {
                 self.stage = chosen;
                 return Ok(());
             }
         };
-        let inner = |sieve| Box::new(Self::before(sieve, &name, self.layers + 1));
+        let inner = |selector| Box::new(Self::before(selector, &name, self.layers + 1));
         self.stage = match sniff::form(&start) {
             _ if self.layers > MAX_LAYERS => return self.feed(&[]),
-            Form::Gzip => Stage::Packed(Unpacker::new(unpack::Gzip::default()), inner(sieve)),
+            Form::Gzip => Stage::Packed(Unpacker::new(unpack::Gzip::default()), inner(selector)),
             #[cfg(feature = "cli")]
-            Form::Zstd => Stage::Packed(Unpacker::new(zstd::Zstd::default()), inner(sieve)),
+            Form::Zstd => Stage::Packed(Unpacker::new(zstd::Zstd::default()), inner(selector)),
             #[cfg(not(feature = "cli"))]
             Form::Zstd => {
                 Stage::Refused(unreadable("only the command line reads zstd; unpack it with `zstd -d`"))
             }
-            Form::Utf16(encoding) => Stage::Utf16(encoding.new_decoder_with_bom_removal(), inner(sieve)),
-            Form::Notebook => Stage::Notebook(Box::default(), sieve),
-            Form::Text => Stage::Text(sieve),
+            Form::Marked => Stage::Marked(encoding_rs::UTF_8.new_decoder(), inner(selector)),
+            Form::Notebook => Stage::Notebook(Box::default(), selector),
+            Form::Text => Stage::Text(selector),
             Form::Binary(kind) => {
                 Stage::Refused(InputError::Binary { name: name.clone(), kind: kind.to_owned() })
             }
         };
-        self.feed(start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(&start))
+        self.feed(&start)
     }
 
     pub fn finish(mut self) -> Result<Scanned, InputError> {
@@ -231,9 +227,9 @@ impl Scanner {
                     (result, _) => result,
                 }
             }
-            Stage::Utf16(_, inner) => inner.finish(),
-            Stage::Notebook(notebook, sieve) => Ok(notebook.finish(sieve.finish(&name))),
-            Stage::Text(sieve) if self.has_text => Ok(sieve.finish(&name)),
+            Stage::Marked(_, inner) => inner.finish(),
+            Stage::Notebook(notebook, selector) => Ok(notebook.finish(selector.finish(&name))),
+            Stage::Text(selector) if self.has_text => Ok(selector.finish(&name)),
             Stage::Text(_) | Stage::Start(..) => Err(InputError::Empty { name }),
             Stage::Refused(error) => Err(error),
         }

@@ -2,7 +2,7 @@
 
 use encoding_rs::Encoding;
 
-use super::{decode, notebook};
+use super::notebook;
 
 /// How many bytes are looked at.
 pub const LENGTH: usize = 8 << 10;
@@ -30,7 +30,8 @@ const BINARIES: [(usize, &[u8], &str); 17] = [
 pub enum Form {
     Gzip,
     Zstd,
-    Utf16(&'static Encoding),
+    /// Text behind a byte order mark.
+    Marked,
     Notebook,
     Text,
     /// What it looks like.
@@ -55,9 +56,9 @@ pub fn form(start: &[u8]) -> Form {
         _ if let Some((.., kind)) = BINARIES.iter().find(|(at, magic, _)| has(*at, magic)) => {
             Form::Binary(kind)
         }
-        _ if let Some(encoding) = decode::utf16(start) => Form::Utf16(encoding),
+        _ if Encoding::for_bom(start).is_some() => Form::Marked,
         _ if is_mostly_controls() => Form::Binary("binary data"),
-        _ if notebook::is_notebook(start.strip_prefix(b"\xef\xbb\xbf").unwrap_or(start)) => Form::Notebook,
+        _ if notebook::is_notebook(start) => Form::Notebook,
         _ => Form::Text,
     }
 }

@@ -72,15 +72,13 @@ fn every_encoding_and_container_gives_the_same_lines() {
     let (plain, marked) = ("café\r\nsecond line", "\u{feff}café\r\nsecond line");
     let mut forms = vec![
         marked.into(),
-        b"caf\xe9\nsecond line\n".to_vec(),
         utf16(marked, u16::to_le_bytes),
         utf16(marked, u16::to_be_bytes),
-        utf16(plain, u16::to_le_bytes),
         gzip(&utf16(marked, u16::to_le_bytes)),
         gzip(&gzip(plain.as_bytes())),
         [gzip("café\n".as_bytes()), gzip(b"second line"), vec![0; 9]].concat(),
     ];
-    for small in &forms[..5] {
+    for small in &forms[..3] {
         assert_eq!(decode(small).trim_end(), "café\nsecond line");
     }
     #[cfg(feature = "cli")]
@@ -92,6 +90,12 @@ fn every_encoding_and_container_gives_the_same_lines() {
         assert_eq!(texts(&document), ["café", "second line"], "{form:?}");
         assert_eq!(document.notes, [""; 0]);
     }
+}
+
+#[test]
+fn invalid_bytes_are_replaced_and_nothing_is_guessed() {
+    assert_eq!(decode(b"caf\xe9 \xc3\xa9"), "caf\u{fffd} é");
+    assert_eq!(texts(&read(b"caf\xe9 \xc3\xa9")), ["caf\u{fffd} é"]);
 }
 
 #[test]

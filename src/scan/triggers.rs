@@ -48,7 +48,9 @@ pub fn is_eventful(scanned: &Scanned) -> bool {
         let exceptions = ["traceback", "\", line ", "Error", "exception", "keyboardinterrupt"];
         Searcher::new(TRIGGERS.failures.iter().map(String::as_str).chain(exceptions), EVERYDAY)
     });
-    scanned.pieces.iter().any(|piece| holds_any(&SEARCHER, &piece.bytes))
+    // Cleaning drops NULs, which can join letters into words that the search did not see.
+    let may_fail = |text: &[u8]| holds_any(&SEARCHER, text) || memchr::memchr(0, text).is_some();
+    scanned.pieces.iter().any(|piece| may_fail(&piece.bytes))
 }
 
 fn holds_any(searcher: &Searcher, text: &[u8]) -> bool {

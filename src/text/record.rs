@@ -88,7 +88,7 @@ impl Reader {
 
 /// The object on this line, which may be an element of an array with one element to a line.
 fn parse(raw: &str) -> Option<Map<String, Value>> {
-    let text = raw.trim_start_matches(['[', ',', '\u{feff}']).trim_end_matches([']', ',', '\r', ' ']);
+    let text = raw.trim_start_matches(['[', ',']).trim_end_matches([']', ',', '\r', ' ']);
     let is_object = text.starts_with("{\"") && text.ends_with('}') && text.len() <= MAX_RECORD;
     serde_json::from_str(Some(text).filter(|_| is_object)?).ok()
 }

@@ -50,7 +50,7 @@ pub fn read(
     }
 }
 
-/// Reads and surveys on other threads every whole block short of the end, and seeks past them.
+/// Reads and searches on other threads every whole block short of the end, and seeks past them.
 fn read_blocks(
     mut file: &File,
     size: u64,
@@ -65,12 +65,12 @@ fn read_blocks(
     thread::scope(|scope| {
         let start_worker = |worker: usize| {
             let ((send_full, full), (send_empty, empty)) = (mpsc::channel(), mpsc::channel());
-            let mut surveyor = blocks.surveyor();
+            let mut finder = blocks.finder();
             scope.spawn(move || {
                 let buffers = (0..BUFFERS_PER_THREAD).map(|_| Buffer::new(Blocks::LENGTH)).chain(empty);
                 for (number, mut buffer) in (worker as u64..count).step_by(threads).zip(buffers) {
                     read_at(file, &mut buffer, first + number * stride).ok()?;
-                    send_full.send((surveyor.survey(&buffer), buffer)).ok()?;
+                    send_full.send((finder.find(&buffer), buffer)).ok()?;
                 }
                 Some(())
             });
@@ -79,8 +79,8 @@ fn read_blocks(
         let workers: Vec<_> = (0..threads).map(start_worker).collect();
         for (number, (full, send_empty)) in (0..count).zip(workers.iter().cycle()) {
             // After a failed read the plain loop goes on, and meets the same error or the file's new end.
-            let Ok((survey, buffer)) = full.recv() else { break };
-            blocks.take(&buffer, &survey);
+            let Ok((hits, buffer)) = full.recv() else { break };
+            blocks.take(&buffer, &hits);
             advance(Blocks::STRIDE);
             resume = first + (number + 1) * stride;
             let _ = send_empty.send(buffer);

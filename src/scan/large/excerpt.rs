@@ -5,15 +5,15 @@ use std::ops::Range;
 
 use memchr::{memchr_iter, memchr2, memchr2_iter, memrchr2};
 
-use super::Piece;
-use super::limits::{LINE_WEIGHT, Reach};
+use crate::scan::Piece;
+use crate::scan::limits::{LINE_WEIGHT, Reach};
 
 /// Newlines are counted by the page, so that any line's number is quick to find.
 pub const PAGE: usize = 16 << 10;
 
 /// A failure message: where in the whole input it is, and the index of its kind.
 #[derive(Debug, Clone, Copy)]
-pub struct Hit {
+pub struct Failure {
     pub at: u64,
     pub kind: usize,
 }
@@ -28,7 +28,7 @@ pub struct View<'a> {
     page_newlines: Vec<u64>,
     dropped_newlines: u64,
     /// The failures in it, in order.
-    pub hits: Vec<Hit>,
+    pub failures: Vec<Failure>,
 }
 
 impl View<'_> {
@@ -39,9 +39,10 @@ impl View<'_> {
             *sum += u64::from(count);
             Some(*sum)
         }));
-        let Self { start, page_newlines, dropped_newlines, hits, .. } = self;
-        View { bytes, start, page_newlines, dropped_newlines, hits }
+        let Self { start, page_newlines, dropped_newlines, failures, .. } = self;
+        View { bytes, start, page_newlines, dropped_newlines, failures }
     }
+
     pub fn offset(&self, position: usize) -> u64 {
         self.start + position as u64
     }
@@ -62,7 +63,7 @@ impl View<'_> {
         self.page_newlines.drain(..pages);
 
         self.start += (pages * PAGE) as u64;
-        self.hits.retain(|hit| hit.at >= self.start);
+        self.failures.retain(|failure| failure.at >= self.start);
         self.showing(&[], &[])
     }
 
@@ -95,24 +96,31 @@ impl View<'_> {
         range
     }
 
-    pub fn hits_in(&self, range: &Range<usize>) -> &[Hit] {
-        let index = |position| self.hits.partition_point(|hit| hit.at < self.offset(position));
-        &self.hits[index(range.start)..index(range.end)]
+    pub fn failures_in(&self, range: &Range<usize>) -> &[Failure] {
+        let index = |position| self.failures.partition_point(|failure| failure.at < self.offset(position));
+        &self.failures[index(range.start)..index(range.end)]
     }
 
     /// Moves the start past any failure that is near it, since its traceback would be cut.
     pub fn without_cut_failures(&self, range: Range<usize>, position: usize) -> Range<usize> {
         let near = range.start..range.start + (position - range.start) / 3;
-        let after = |hit: &Hit| self.line(self.position(hit.at), Reach { before: 0, after: near.len() }).end;
-        self.hits_in(&near).last().map_or(range.start, after)..range.end
+        let after = |failure: &Failure| {
+            self.line(self.position(failure.at), Reach { before: 0, after: near.len() }).end
+        };
+        self.failures_in(&near).last().map_or(range.start, after)..range.end
     }
 
     /// The part of the range around `position` that holds no failure.
     pub fn between_failures(&self, range: Range<usize>, position: usize) -> Range<usize> {
-        let line =
-            |hit: &Hit| self.line(self.position(hit.at), Reach { before: range.len(), after: range.len() });
-        let start = self.hits_in(&(range.start..position)).last().map_or(range.start, |hit| line(hit).end);
-        let end = self.hits_in(&(position..range.end)).first().map_or(range.end, |hit| line(hit).start);
+        let line = |failure: &Failure| {
+            self.line(self.position(failure.at), Reach { before: range.len(), after: range.len() })
+        };
+        let start = self
+            .failures_in(&(range.start..position))
+            .last()
+            .map_or(range.start, |failure| line(failure).end);
+        let end =
+            self.failures_in(&(position..range.end)).first().map_or(range.end, |failure| line(failure).start);
         start.min(range.end)..end.max(start).min(range.end)
     }
 
@@ -120,7 +128,7 @@ impl View<'_> {
         Excerpt {
             start: self.offset(range.start),
             first_line: self.newlines_before(range.start) + 1,
-            hits: self.hits_in(&range).to_vec(),
+            failures: self.failures_in(&range).to_vec(),
             weight: weight(&self.bytes[range.clone()]),
             bytes: self.bytes[range].to_vec(),
         }
@@ -136,7 +144,7 @@ pub struct Excerpt {
     pub start: u64,
     first_line: u64,
     bytes: Vec<u8>,
-    hits: Vec<Hit>,
+    failures: Vec<Failure>,
     pub weight: usize,
 }
 
@@ -146,7 +154,7 @@ pub struct Kept {
     /// By start: the first line's number and the bytes.
     stretches: BTreeMap<u64, (u64, Vec<u8>)>,
     /// The kind of each failure in them.
-    pub hits: BTreeMap<u64, usize>,
+    pub failures: BTreeMap<u64, usize>,
 }
 
 impl Kept {
@@ -168,7 +176,7 @@ impl Kept {
             line += memchr_iter(b'\n', &excerpt.bytes[from..index(range.end)]).count() as u64;
             from = index(range.end);
         }
-        self.hits.extend(excerpt.hits.iter().map(|hit| (hit.at, hit.kind)));
+        self.failures.extend(excerpt.failures.iter().map(|failure| (failure.at, failure.kind)));
         added
     }
 

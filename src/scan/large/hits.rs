@@ -1,29 +1,29 @@
 //! The pass over every byte of a large input: it finds the triggers and counts the lines of one block.
 //!
-//! A survey depends on its block alone, so a caller with threads can make several at once.
+//! The result depends on the block alone, so a caller with threads can search several at once.
 
 use super::excerpt::PAGE;
-use super::search::Searcher;
-use super::tally;
-use super::triggers::TRIGGERS;
+use super::repeats;
+use crate::scan::search::Searcher;
+use crate::scan::triggers::TRIGGERS;
 
 /// The new bytes in each block but the first and the last.
 pub const BLOCK: usize = 1 << 20;
 /// Every block but the first starts with this much of the previous one.
 pub const HISTORY: usize = 192 << 10;
 /// The search stops this far from a block's end, so that it sees whole lines.
-pub const SEARCH_MARGIN: usize = 2 * tally::LINE.after;
+pub const SEARCH_MARGIN: usize = 2 * repeats::LINE.after;
 /// A trigger of context that is found more often than this in a block is not sought in the rest of it.
 pub const FREQUENT: u32 = 12;
 
-pub struct Survey {
-    pub(super) found: Vec<Found>,
+pub struct Hits {
+    pub(super) found: Vec<Hit>,
     /// For each page that was searched.
     pub(super) newlines: Vec<u32>,
 }
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub struct Found {
+pub struct Hit {
     pub at: u32,
     /// Its index among the triggers of context, or among those of failures.
     pub trigger: u32,
@@ -31,9 +31,9 @@ pub struct Found {
 }
 
 #[derive(Clone)]
-pub struct Surveyor(Searcher);
+pub struct HitFinder(Searcher);
 
-impl Surveyor {
+impl HitFinder {
     pub(super) fn new(first_block: &[u8], extra_triggers: &[String]) -> Self {
         let triggers = TRIGGERS.failures.iter().chain(&TRIGGERS.context).chain(extra_triggers);
         let sample = &first_block[first_block.len().saturating_sub(128 << 10)..];
@@ -44,13 +44,13 @@ impl Surveyor {
         self.0.len() - TRIGGERS.failures.len()
     }
 
-    /// Surveys a block that is neither the first nor the last.
+    /// Searches a block that is neither the first nor the last.
     #[cfg(feature = "cli")]
-    pub fn survey(&mut self, block: &[u8]) -> Survey {
-        self.survey_any(block, false, false)
+    pub fn find(&mut self, block: &[u8]) -> Hits {
+        self.find_in_any(block, false, false)
     }
 
-    pub(super) fn survey_any(&mut self, block: &[u8], is_first: bool, is_last: bool) -> Survey {
+    pub(super) fn find_in_any(&mut self, block: &[u8], is_first: bool, is_last: bool) -> Hits {
         let from = if is_first { 0 } else { HISTORY - SEARCH_MARGIN };
         let to = if is_last { block.len() } else { block.len() - SEARCH_MARGIN };
         let failures = TRIGGERS.failures.len();
@@ -62,7 +62,7 @@ impl Surveyor {
                 // A trigger may begin with the break before its line.
                 let at = at as u32 + u32::from(matches!(block[at], b'\n' | b'\r'));
                 let context = trigger.checked_sub(failures);
-                found.push(Found {
+                found.push(Hit {
                     at,
                     trigger: context.unwrap_or(trigger) as u32,
                     is_context: context.is_some(),
@@ -70,8 +70,7 @@ impl Surveyor {
             });
             newlines.push(count_newlines(&block[start..end]));
             found[known..].sort_unstable();
-            for context in
-                found[known..].iter().filter(|found| found.is_context).map(|found| found.trigger as usize)
+            for context in found[known..].iter().filter(|hit| hit.is_context).map(|hit| hit.trigger as usize)
             {
                 counts[context] += 1;
                 if counts[context] == FREQUENT + 1 {
@@ -80,7 +79,7 @@ impl Surveyor {
             }
         }
         self.0.unmute_all();
-        Survey { found, newlines }
+        Hits { found, newlines }
     }
 }
 

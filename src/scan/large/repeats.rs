@@ -9,9 +9,9 @@ use std::ops::Range;
 
 use memchr::memmem;
 
-use super::FailureTest;
-use super::excerpt::{Excerpt, Hit, Kept, View};
-use super::limits::{self, Budget, Reach};
+use super::excerpt::{Excerpt, Failure, Kept, View};
+use crate::scan::FailureTest;
+use crate::scan::limits::{self, Budget, Reach};
 
 /// A JSON line can hold a whole traceback.
 pub const LINE: Reach = Reach { before: 16 << 10, after: 16 << 10 };
@@ -34,7 +34,7 @@ struct Kind {
     last: Option<Excerpt>,
 }
 
-pub struct Tally {
+pub struct Repeats {
     budget: Budget,
     ask_parser: FailureTest,
     frame: memmem::Finder<'static>,
@@ -52,7 +52,7 @@ pub struct Tally {
     previous: (u64, u64),
 }
 
-impl Tally {
+impl Repeats {
     pub fn new(budget: Budget, ask_parser: FailureTest) -> Self {
         Self {
             budget,
@@ -74,7 +74,7 @@ impl Tally {
         self.questions = QUESTIONS.min(self.questions + pages / 2);
     }
 
-    /// Looks at a trigger, and adds a hit to the view if it is in a new failure. False if it is in none.
+    /// Looks at a trigger, and adds the failure that it is in to the view, if that is new. False if it is in none.
     pub fn consider(&mut self, view: &mut View<'_>, position: usize, trigger: usize) -> bool {
         if view.offset(position) < self.read_to {
             return true;
@@ -90,7 +90,7 @@ impl Tally {
         let place = self.place(view, line.start..position);
         self.previous = (self.read_to, place);
         let kind = self.kind(shape, place, trigger);
-        view.hits.push(Hit { at: view.offset(position), kind });
+        view.failures.push(Failure { at: view.offset(position), kind });
         true
     }
 
@@ -162,22 +162,22 @@ impl Tally {
         })
     }
 
-    /// Counts a hit once the lines after it are in view. True if it is the first of its kind, and kept.
-    pub fn count(&mut self, view: &View<'_>, hit: Hit, kept: &mut Kept) -> bool {
-        let position = view.position(hit.at);
+    /// Counts a failure once the lines after it are in view. True if it is the first of its kind, and kept.
+    pub fn count(&mut self, view: &View<'_>, failure: Failure, kept: &mut Kept) -> bool {
+        let position = view.position(failure.at);
         let is_new_rank = self.ranks.len() < MAX_RANKS
             && self
                 .rank_of(&view.bytes[view.line(position, Reach { before: 400, after: 0 }).start..position])
-                .is_some_and(|rank| self.ranks.insert((hit.kind, rank)));
-        let kind = &mut self.kinds[hit.kind];
+                .is_some_and(|rank| self.ranks.insert((failure.kind, rank)));
+        let kind = &mut self.kinds[failure.kind];
         kind.count += 1;
-        kind.latest = Some(hit.at);
+        kind.latest = Some(failure.at);
         // Part of the budget is held back for kinds that are still to come.
         let has_plenty = self.budget.firsts > self.budget.reserve;
         if has_plenty && kind.count <= FIRSTS_OF_A_KIND || kind.count == 1 && self.budget.firsts > 0 {
             let scene = scene(view, position, if has_plenty { limits::FAILURE } else { limits::BRIEF });
             self.budget.firsts = self.budget.firsts.saturating_sub(kept.add(&scene));
-            kind.example.get_or_insert(hit.at);
+            kind.example.get_or_insert(failure.at);
             return kind.count == 1;
         }
         if (is_new_rank || kind.count == 1) && self.budget.messages > 0 {
@@ -224,7 +224,7 @@ impl Tally {
     pub fn finish(self, kept: &mut Kept) -> (BTreeMap<u64, u64>, u64) {
         self.kinds.iter().flat_map(|kind| &kind.last).for_each(|last| _ = kept.add(last));
         let mut omitted: Vec<_> = self.kinds.iter().map(|kind| (kind.example, kind.count)).collect();
-        for (&at, &kind) in kept.hits.iter().rev() {
+        for (&at, &kind) in kept.failures.iter().rev() {
             let (example, count) = &mut omitted[kind];
             example.get_or_insert(at);
             *count -= 1;

@@ -2,22 +2,22 @@
 //!
 //! The text is looked at only when a block of fixed size is full, so nothing depends on the chunks.
 
-use super::large::Large;
-use super::limits::{Budget, FULL_BYTES};
+use super::Large;
 #[cfg(feature = "cli")]
-use super::survey::Survey;
-use super::survey::{BLOCK, HISTORY, Surveyor};
-use super::{FailureTest, Scanned};
+use super::hits::Hits;
+use super::hits::{BLOCK, HISTORY, HitFinder};
+use crate::scan::limits::{Budget, FULL_BYTES};
+use crate::scan::{FailureTest, Scanned};
 
-pub struct Sieve {
+pub struct Selector {
     budget: Budget,
     extra_triggers: Vec<String>,
     is_failure: FailureTest,
     block: Vec<u8>,
-    large: Option<Box<(Surveyor, Large)>>,
+    large: Option<Box<(HitFinder, Large)>>,
 }
 
-impl Sieve {
+impl Selector {
     pub fn new(extra_triggers: Vec<String>, budget: Budget, is_failure: FailureTest) -> Self {
         Self { budget, extra_triggers, is_failure, block: Vec::new(), large: None }
     }
@@ -28,8 +28,8 @@ impl Sieve {
             let room = if is_first { FULL_BYTES } else { HISTORY + BLOCK } - self.block.len();
             if room == 0 {
                 let mut state = self.take_state();
-                let (surveyor, large) = &mut *state;
-                large.take(&self.block, &surveyor.survey_any(&self.block, is_first, false));
+                let (finder, large) = &mut *state;
+                large.take(&self.block, &finder.find_in_any(&self.block, is_first, false));
                 self.block.drain(..self.block.len() - HISTORY);
                 self.large = Some(state);
             }
@@ -41,11 +41,11 @@ impl Sieve {
         }
     }
 
-    fn take_state(&mut self) -> Box<(Surveyor, Large)> {
+    fn take_state(&mut self) -> Box<(HitFinder, Large)> {
         self.large.take().unwrap_or_else(|| {
-            let surveyor = Surveyor::new(&self.block, &self.extra_triggers);
-            let large = Large::new(&surveyor, self.budget, self.is_failure);
-            Box::new((surveyor, large))
+            let finder = HitFinder::new(&self.block, &self.extra_triggers);
+            let large = Large::new(&finder, self.budget, self.is_failure);
+            Box::new((finder, large))
         })
     }
 
@@ -58,7 +58,7 @@ impl Sieve {
         if is_first
             && bytes.len() <= self.budget.full_bytes
             && has_few_lines()
-            && !super::triggers::is_storm(bytes)
+            && !crate::scan::triggers::is_storm(bytes)
         {
             return Scanned::whole(name, self.block);
         }
@@ -66,9 +66,9 @@ impl Sieve {
         if !is_first && self.block.len() < HISTORY {
             self.block.resize(HISTORY, b' ');
         }
-        let (mut surveyor, large) = *self.take_state();
+        let (mut finder, large) = *self.take_state();
         let size = crate::size::show(large.start() + self.block.len() as u64);
-        let (pieces, lost) = large.finish(&self.block, &surveyor.survey_any(&self.block, is_first, true));
+        let (pieces, lost) = large.finish(&self.block, &finder.find_in_any(&self.block, is_first, true));
         let mut notes = vec![format!(
             "{name} has {size} of text. All of it was searched for failures; besides the lines around them, \
              only its start, its end and samples were read."
@@ -80,12 +80,12 @@ impl Sieve {
     }
 }
 
-/// A way in for a caller that can read a large text at any offset, and survey its blocks on other threads.
+/// A way in for a caller that can read a large text at any offset, and search its blocks on other threads.
 ///
 /// The result is that of feeding the same bytes, provided that the last block is not taken this way.
 #[cfg(feature = "cli")]
 pub struct Blocks<'a> {
-    surveyor: &'a Surveyor,
+    finder: &'a HitFinder,
     large: &'a mut Large,
     held: &'a mut Vec<u8>,
 }
@@ -96,13 +96,13 @@ impl<'a> Blocks<'a> {
     pub const LENGTH: usize = HISTORY + BLOCK;
     pub const STRIDE: usize = BLOCK;
 
-    pub(super) fn of(sieve: &'a mut Sieve) -> Option<Self> {
-        let (surveyor, large) = &mut **sieve.large.as_mut()?;
-        Some(Self { surveyor, large, held: &mut sieve.block })
+    pub(in crate::scan) fn of(selector: &'a mut Selector) -> Option<Self> {
+        let (finder, large) = &mut **selector.large.as_mut()?;
+        Some(Self { finder, large, held: &mut selector.block })
     }
 
-    pub fn surveyor(&self) -> Surveyor {
-        self.surveyor.clone()
+    pub fn finder(&self) -> HitFinder {
+        self.finder.clone()
     }
 
     /// How far before the next byte to be fed the next block starts.
@@ -111,8 +111,8 @@ impl<'a> Blocks<'a> {
     }
 
     /// Takes the next block. Feeding may then go on from where the block after it starts.
-    pub fn take(&mut self, block: &[u8], survey: &Survey) {
-        self.large.take(block, survey);
+    pub fn take(&mut self, block: &[u8], hits: &Hits) {
+        self.large.take(block, hits);
         self.held.clear();
     }
 }

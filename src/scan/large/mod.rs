@@ -1,16 +1,25 @@
 //! Gathers what is kept of a large input, block by block.
+//!
+//! `select` cuts the blocks, `hits` finds the triggers in each, `repeats` counts the failures among them,
+//! and `samples` spreads the rest over the input. What is kept is an `excerpt`.
 
-use super::excerpt::{Excerpt, Kept, PAGE, View};
+mod excerpt;
+mod hits;
+mod repeats;
+mod samples;
+pub mod select;
+
+use self::excerpt::{Excerpt, Kept, PAGE, View};
+use self::hits::{FREQUENT, HISTORY, HitFinder, Hits, SEARCH_MARGIN};
+use self::repeats::Repeats;
+use self::samples::Samples;
 use super::limits::{self, Budget, Reach};
-use super::series::Series;
-use super::survey::{FREQUENT, HISTORY, SEARCH_MARGIN, Survey, Surveyor};
-use super::tally::Tally;
 use super::{FailureTest, Piece};
 
 /// Excerpts are taken this far from a block's end, behind the search, so that the failures in them are known.
 const EXCERPT_MARGIN: usize = SEARCH_MARGIN + limits::FAILURE.after + PAGE;
 
-pub struct Large {
+struct Large {
     budget: Budget,
     /// Between blocks it has no bytes.
     view: View<'static>,
@@ -18,47 +27,47 @@ pub struct Large {
     excerpted: usize,
     /// Triggers that are in no failure, by offset, for which no excerpt has been taken yet.
     mentions: Vec<(u64, usize)>,
-    tally: Tally,
+    repeats: Repeats,
     /// One for mere mentions of failures, then one for each trigger of context.
-    series: Vec<Series>,
+    series: Vec<Samples>,
     /// Plain samples, for progress and for columns of figures.
-    progress: Series,
+    progress: Samples,
     kept: Kept,
 }
 
 impl Large {
-    pub fn new(surveyor: &Surveyor, budget: Budget, is_failure: FailureTest) -> Self {
+    fn new(finder: &HitFinder, budget: Budget, is_failure: FailureTest) -> Self {
         Self {
             budget,
             view: View::default(),
             excerpted: 0,
             mentions: Vec::new(),
-            tally: Tally::new(budget, is_failure),
-            series: (0..=surveyor.context_triggers()).map(|_| Series::default()).collect(),
-            progress: Series::default(),
+            repeats: Repeats::new(budget, is_failure),
+            series: (0..=finder.context_triggers()).map(|_| Samples::default()).collect(),
+            progress: Samples::default(),
             kept: Kept::default(),
         }
     }
 
     /// The offset at which the next block starts, its history included.
-    pub fn start(&self) -> u64 {
+    fn start(&self) -> u64 {
         self.view.start
     }
 
-    pub fn take(&mut self, block: &[u8], survey: &Survey) {
-        let view = self.read(block, survey, block.len() - EXCERPT_MARGIN);
+    fn take(&mut self, block: &[u8], hits: &Hits) {
+        let view = self.read(block, hits, block.len() - EXCERPT_MARGIN);
         self.view = view.drop_pages((block.len() - HISTORY) / PAGE);
         self.excerpted = HISTORY - EXCERPT_MARGIN;
     }
 
-    fn read<'a>(&mut self, block: &'a [u8], survey: &Survey, end: usize) -> View<'a> {
-        let mut view = std::mem::take(&mut self.view).showing(block, &survey.newlines);
-        self.tally.pass_pages(survey.newlines.len());
+    fn read<'a>(&mut self, block: &'a [u8], hits: &Hits, end: usize) -> View<'a> {
+        let mut view = std::mem::take(&mut self.view).showing(block, &hits.newlines);
+        self.repeats.pass_pages(hits.newlines.len());
         let mut counts = vec![0; self.series.len()];
-        for found in &survey.found {
-            let (at, trigger) = (found.at as usize, found.trigger as usize);
-            if found.is_context || !self.tally.consider(&mut view, at, trigger) {
-                let series = if found.is_context { trigger + 1 } else { 0 };
+        for hit in &hits.found {
+            let (at, trigger) = (hit.at as usize, hit.trigger as usize);
+            if hit.is_context || !self.repeats.consider(&mut view, at, trigger) {
+                let series = if hit.is_context { trigger + 1 } else { 0 };
                 counts[series] += 1;
                 if counts[series] <= FREQUENT {
                     self.mentions.push((view.offset(at), series));
@@ -91,17 +100,17 @@ impl Large {
                 .for_each(|&(at, series)| latest[series] = Some(at));
             latest.into_iter().enumerate().map(|(series, at)| at.map(|at| context(at, series)))
         };
-        for &hit in view.hits_in(&range) {
-            if self.tally.count(view, hit, &mut self.kept) {
+        for &failure in view.failures_in(&range) {
+            if self.repeats.count(view, failure, &mut self.kept) {
                 // The options of a run that was appended to others are the last before its failure.
-                for (latest, series) in latest_before(hit.at).zip(&self.series) {
+                for (latest, series) in latest_before(failure.at).zip(&self.series) {
                     if let Some(excerpt) = latest.as_ref().or(series.latest.as_ref()) {
-                        self.tally.keep_context(excerpt, &mut self.kept);
+                        self.repeats.keep_context(excerpt, &mut self.kept);
                     }
                 }
             }
         }
-        self.tally.copy_lasts(view);
+        self.repeats.copy_lasts(view);
         for (latest, series) in latest_before(u64::MAX).zip(&mut self.series) {
             series.latest = latest.or(series.latest.take());
         }
@@ -111,7 +120,7 @@ impl Large {
             }
         }
         while self.series.iter().map(|series| series.weight).sum::<usize>() > self.budget.samples
-            && self.series.iter_mut().max_by_key(|series| series.weight).is_some_and(Series::thin)
+            && self.series.iter_mut().max_by_key(|series| series.weight).is_some_and(Samples::thin)
         {}
         while self.progress.due() < view.offset(end) {
             let at = self.progress.due();
@@ -120,9 +129,9 @@ impl Large {
     }
 
     /// Takes the last block. Gives what is kept, and the number of failures that nothing kept stands for.
-    pub fn finish(mut self, block: &[u8], survey: &Survey) -> (Vec<Piece>, u64) {
+    fn finish(mut self, block: &[u8], hits: &Hits) -> (Vec<Piece>, u64) {
         let end = block.len();
-        let view = self.read(block, survey, end);
+        let view = self.read(block, hits, end);
         let tail = view.around(end, Reach { before: self.budget.edge.min(HISTORY), after: 0 });
         self.kept.add(&view.excerpt(view.without_cut_failures(tail, end)));
         let mut room = self.budget.series;
@@ -132,12 +141,12 @@ impl Large {
             }
         }
         let mut room = self.budget.samples + self.budget.series;
-        for excerpt in [&self.progress].into_iter().chain(&self.series).flat_map(Series::excerpts) {
+        for excerpt in [&self.progress].into_iter().chain(&self.series).flat_map(Samples::excerpts) {
             if room > 0 {
                 room = room.saturating_sub(self.kept.add(excerpt));
             }
         }
-        let (repeats, lost) = self.tally.finish(&mut self.kept);
+        let (repeats, lost) = self.repeats.finish(&mut self.kept);
         (self.kept.into_pieces(&repeats), lost)
     }
 }

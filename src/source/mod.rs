@@ -9,8 +9,10 @@ mod locate;
 mod logical;
 mod names;
 mod paste;
+mod python;
 pub mod record;
 mod repair;
+mod torch;
 mod trace;
 
 use files::Parsed;

@@ -1,12 +1,12 @@
 //! Operations on tensors: which keep the graph, and how large their results are.
 
-use super::Tracer;
-use super::arguments::Call;
 use super::graph::Node;
-use super::value::{Kind, NodeId, Traits, Value};
 use crate::source::Span;
 use crate::source::names::{self, among};
+use crate::source::python::arguments::Call;
+use crate::source::python::value::{Kind, NodeId, Traits, Value};
 use crate::source::record::{Bulk, Grad, Sign};
+use crate::source::trace::Tracer;
 
 const TO_PYTHON: &str =
     "item tolist numpy dim ndimension element_size is_tensor equal allclose get_device is_floating_point";
@@ -34,7 +34,7 @@ pub fn is_tensor_method(name: &str) -> bool {
 
 impl Tracer<'_> {
     /// The result of a differentiable operation. If it `saves` its inputs, large ones stay alive with it.
-    pub(super) fn operate(&mut self, operands: &[Value], saves: bool) -> Value {
+    pub fn operate(&mut self, operands: &[Value], saves: bool) -> Value {
         let leaves: Vec<Value> = operands.iter().flat_map(|operand| self.leaves(operand)).collect();
         let mut result = Value::from(Kind::Tensor);
         let tensors = || leaves.iter().filter(|leaf| leaf.is_tensor());
@@ -64,7 +64,7 @@ impl Tracer<'_> {
     }
 
     /// What an unknown function returns: it may have its arguments' graphs, and may not.
-    pub(super) fn unknown_result<'v>(&mut self, arguments: impl IntoIterator<Item = &'v Value>) -> Value {
+    pub fn unknown_result<'v>(&mut self, arguments: impl IntoIterator<Item = &'v Value>) -> Value {
         let (mut result, mut parents) = (Value::default(), Vec::<NodeId>::new());
         for argument in arguments {
             parents.extend(self.graphs(argument));
@@ -78,7 +78,7 @@ impl Tracer<'_> {
     }
 
     /// A tensor's method or one of PyTorch's functions. `operands` start with the tensor.
-    pub(super) fn tensor_operation(&mut self, call: &Call, operands: &[Value]) -> Value {
+    pub fn tensor_operation(&mut self, call: &Call, operands: &[Value]) -> Value {
         let name = call.name();
         let Some(first) = operands.first() else { return Kind::Tensor.into() };
         let has_dimension = operands.len() > 1 && !operands[1].is_tensor();
@@ -170,7 +170,7 @@ impl Tracer<'_> {
     }
 
     /// Whether `cpu()`, `cuda()` or `to()` moves its receiver to the GPU.
-    pub(super) fn destination(&mut self, call: &Call) -> Option<bool> {
+    pub fn destination(&mut self, call: &Call) -> Option<bool> {
         let target = call.argument(0, "device");
         let text = target.map_or("", |target| self.text(target.span));
         let is_own = target.is_some_and(|target| !target.value.is_constant())
@@ -192,7 +192,7 @@ impl Tracer<'_> {
         (call.name() == "cuda" || !text.contains("float") && !text.contains("dtype")).then_some(true)
     }
 
-    pub(super) fn loss(&mut self, call: &Call) -> Value {
+    pub fn loss(&mut self, call: &Call) -> Value {
         let mut loss = self.operate(&call.values(), true);
         let inputs =
             call.arguments.iter().flat_map(|argument| self.leaves(&argument.value)).collect::<Vec<_>>();
@@ -203,7 +203,7 @@ impl Tracer<'_> {
         loss
     }
 
-    pub(super) fn tensor_attribute(&mut self, tensor: &Value, name: &str) -> Value {
+    pub fn tensor_attribute(&mut self, tensor: &Value, name: &str) -> Value {
         let mut part = Value { label: None, ..tensor.clone() };
         match name {
             "device" | "dtype" | "ndim" | "requires_grad" | "is_cuda" => return Kind::Plain.into(),
@@ -218,14 +218,14 @@ impl Tracer<'_> {
         part
     }
 
-    pub(super) fn shape_of(&mut self, tensor: &Value) -> Value {
+    pub fn shape_of(&mut self, tensor: &Value) -> Value {
         match &tensor.shape {
             Some(shape) => self.tuple(shape.iter().map(|size| Kind::Number(*size).into()).collect()),
             None => self.extent(tensor, Some(0.0)),
         }
     }
 
-    pub(super) fn extent(&self, tensor: &Value, dimension: Option<f64>) -> Value {
+    pub fn extent(&self, tensor: &Value, dimension: Option<f64>) -> Value {
         let size = tensor.shape.as_ref().zip(dimension).and_then(|(shape, dimension)| {
             shape.get(if dimension < 0.0 { shape.len() as f64 + dimension } else { dimension } as usize)
         });
@@ -239,7 +239,7 @@ impl Tracer<'_> {
         .into()
     }
 
-    pub(super) fn multiplies_queries_and_keys(&self, product: Span) -> bool {
+    pub fn multiplies_queries_and_keys(&self, product: Span) -> bool {
         let text = self.text(product);
         let mentions = |words: &str| {
             text.split(|c: char| !c.is_alphanumeric())

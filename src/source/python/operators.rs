@@ -2,12 +2,12 @@
 
 use ruff_python_ast::{self as ast, CmpOp, Operator, UnaryOp};
 
-use super::Tracer;
 use super::value::{Kind, Role, Value};
 use crate::source::record::Bulk;
+use crate::source::trace::Tracer;
 
 impl<'a> Tracer<'a> {
-    pub(super) fn binary(&mut self, operation: &'a ast::ExprBinOp) -> Value {
+    pub fn binary(&mut self, operation: &'a ast::ExprBinOp) -> Value {
         let (left, right) = (self.eval(&operation.left), self.eval(&operation.right));
         let mut result = self.arithmetic(operation.op, &left, &right);
         if operation.op == Operator::MatMult {
@@ -16,7 +16,7 @@ impl<'a> Tracer<'a> {
         result
     }
 
-    pub(super) fn arithmetic(&mut self, operator: Operator, left: &Value, right: &Value) -> Value {
+    pub fn arithmetic(&mut self, operator: Operator, left: &Value, right: &Value) -> Value {
         let varies = left.traits.varies || right.traits.varies;
         if let (Some(a), Some(b)) = (left.number(), right.number()) {
             let mut result = Value::from(
@@ -67,7 +67,7 @@ impl<'a> Tracer<'a> {
         Some(self.open_list(any))
     }
 
-    pub(super) fn unary(&mut self, operation: &'a ast::ExprUnaryOp) -> Value {
+    pub fn unary(&mut self, operation: &'a ast::ExprUnaryOp) -> Value {
         let operand = self.eval(&operation.operand);
         let kind = match (operation.op, operand.number()) {
             (UnaryOp::Not, _) => operand.usual_truth().map_or(Kind::Plain, |truth| Kind::Bool(!truth)),
@@ -77,7 +77,7 @@ impl<'a> Tracer<'a> {
         Value { traits: operand.traits, ..kind.into() }
     }
 
-    pub(super) fn compare(&mut self, comparison: &'a ast::ExprCompare) -> Value {
+    pub fn compare(&mut self, comparison: &'a ast::ExprCompare) -> Value {
         let left = self.eval(&comparison.left);
         let others: Vec<Value> = comparison.comparators.iter().map(|other| self.eval(other)).collect();
         let ([operator], [right]) = (&comparison.ops[..], &others[..]) else { return Kind::Plain.into() };
@@ -107,7 +107,7 @@ impl<'a> Tracer<'a> {
         result
     }
 
-    pub(super) fn boolean(&mut self, operation: &'a ast::ExprBoolOp) -> Value {
+    pub fn boolean(&mut self, operation: &'a ast::ExprBoolOp) -> Value {
         let deciding = operation.op == ast::BoolOp::Or;
         let values: Vec<Value> = operation.values.iter().map(|value| self.eval(value)).collect();
         let chosen = values.iter().find(|value| value.truth() == Some(deciding));
@@ -119,7 +119,7 @@ impl<'a> Tracer<'a> {
         result
     }
 
-    pub(super) fn conditional(&mut self, choice: &'a ast::ExprIf) -> Value {
+    pub fn conditional(&mut self, choice: &'a ast::ExprIf) -> Value {
         let test = self.eval(&choice.test);
         let (likelier, other) = if test.usual_truth() == Some(false) {
             (&choice.orelse, &choice.body)

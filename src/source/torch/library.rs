@@ -1,11 +1,11 @@
 //! Python's built-in functions, and PyTorch's.
 
-use super::Tracer;
-use super::arguments::Call;
-use super::heap::MAX_ITEMS;
-use super::value::{Kind, Role, Value};
 use crate::source::names::{self, among};
+use crate::source::python::arguments::Call;
+use crate::source::python::heap::MAX_ITEMS;
+use crate::source::python::value::{Kind, Role, Value};
 use crate::source::record::{Grad, Sign};
+use crate::source::trace::Tracer;
 
 /// These hand on their first argument, as far as the trace cares.
 const TRANSPARENT: &str = "list tuple iter reversed sorted tqdm tqdm_notebook track cycle islice vars compile \
@@ -13,7 +13,7 @@ const TRANSPARENT: &str = "list tuple iter reversed sorted tqdm tqdm_notebook tr
 const TO_PYTHON: &str = "str bool print format isinstance hasattr type repr open";
 
 impl Tracer<'_> {
-    pub(super) fn library(&mut self, call: &Call) -> Option<Value> {
+    pub fn library(&mut self, call: &Call) -> Option<Value> {
         let is_builtin = !call.path.contains('.');
         if call.path.starts_with("np.") || call.path.starts_with("numpy.") || call.path.starts_with("math.") {
             return Some(self.numeric(call));

@@ -5,9 +5,9 @@ use ruff_python_ast::{self as ast, Expr};
 use super::heap::MAX_ITEMS;
 use super::statements::Flow;
 use super::value::{Kind, Role, Value};
-use super::{BYTES_PER_COPY, Tracer};
 use crate::source::names;
 use crate::source::record::Sign;
+use crate::source::trace::{BYTES_PER_COPY, Tracer};
 
 /// Labels grow with each attribute, and in a loop they would never stop.
 const MAX_LABEL_BYTES: usize = 120;
@@ -15,7 +15,7 @@ const MAX_LABEL_BYTES: usize = 120;
 const MAX_TEXT_BYTES: usize = 200;
 
 impl<'a> Tracer<'a> {
-    pub(super) fn eval(&mut self, expression: &'a Expr) -> Value {
+    pub fn eval(&mut self, expression: &'a Expr) -> Value {
         let value = self.nested(|this| this.expression(expression));
         self.spend(value.label().len() / BYTES_PER_COPY);
         value
@@ -105,7 +105,7 @@ impl<'a> Tracer<'a> {
         Kind::Plain.into()
     }
 
-    pub(super) fn attribute(&mut self, owner: &Value, name: &str) -> Value {
+    pub fn attribute(&mut self, owner: &Value, name: &str) -> Value {
         if let Some(member) = self.member(owner, name) {
             return member;
         }
@@ -139,7 +139,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// A field or method that the code itself has given to `owner`.
-    pub(super) fn member(&mut self, owner: &Value, name: &str) -> Option<Value> {
+    pub fn member(&mut self, owner: &Value, name: &str) -> Option<Value> {
         if let Kind::Class(class) = owner.kind {
             return self.class_member(class, name);
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::value::NodeId;
+use crate::source::python::value::NodeId;
 
 /// Bounds each search, which keeps the time linear in the code.
 const MAX_SEARCHED: usize = 4000;

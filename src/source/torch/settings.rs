@@ -1,16 +1,16 @@
 //! Sizes, formats and remedies that the code states.
 
-use super::Tracer;
-use super::arguments::{Argument, Call};
-use super::value::{Kind, Value};
+use crate::source::python::arguments::{Argument, Call};
+use crate::source::python::value::{Kind, Value};
 use crate::source::record::{Choice, Quantity, Setting, Sign, Split, Topic};
+use crate::source::trace::Tracer;
 use crate::source::{Span, names};
 
 const MAX_SETTINGS: usize = 2000;
 
 impl Tracer<'_> {
     /// Notes a value that is bound to a telling name.
-    pub(super) fn note_setting(&mut self, name: &str, value: &Value, span: Span, is_used: bool) {
+    pub fn note_setting(&mut self, name: &str, value: &Value, span: Span, is_used: bool) {
         if value.number().is_none() && !matches!(value.kind, Kind::Multiple(_)) && !is_used {
             return;
         }
@@ -22,7 +22,7 @@ impl Tracer<'_> {
         }
     }
 
-    pub(super) fn note_quantity(&mut self, quantity: Quantity, value: &Value, span: Span, is_used: bool) {
+    pub fn note_quantity(&mut self, quantity: Quantity, value: &Value, span: Span, is_used: bool) {
         let is_wanted =
             !value.traits.varies || value.kind == Kind::Unknown || matches!(value.kind, Kind::Multiple(_));
         if let Some(amount) =
@@ -38,7 +38,7 @@ impl Tracer<'_> {
     }
 
     /// Notes the step of `range(0, len(data), step)`, which is how batches are cut by hand.
-    pub(super) fn note_stride(&mut self, stride: &Argument, end: &str) {
+    pub fn note_stride(&mut self, stride: &Argument, end: &str) {
         if !self.state.in_module
             && (end.contains("len(") || end.contains("shape[0]") || end.contains("size(0)"))
         {
@@ -49,7 +49,7 @@ impl Tracer<'_> {
         }
     }
 
-    pub(super) fn note_devices(&mut self, call: &Call) {
+    pub fn note_devices(&mut self, call: &Call) {
         if let Some(ids) = call.argument(1, "device_ids")
             && let Some(count) = self.numbers(&ids.value).map(|ids| ids.len())
         {
@@ -57,7 +57,7 @@ impl Tracer<'_> {
         }
     }
 
-    pub(super) fn choose(&mut self, topic: Topic, word: &str, span: Span) {
+    pub fn choose(&mut self, topic: Topic, word: &str, span: Span) {
         if !self.state.is_optional && self.record.choices.len() < MAX_SETTINGS {
             self.record.choices.push(Choice { topic, word: word.to_owned(), span });
         }
@@ -70,7 +70,7 @@ impl Tracer<'_> {
     }
 
     /// Follows argparse's `add_argument`.
-    pub(super) fn add_option(&mut self, parser: &Value, call: &Call) {
+    pub fn add_option(&mut self, parser: &Value, call: &Call) {
         let flags = call.positional().filter_map(|flag| flag.value.text());
         let longest =
             flags.max_by_key(|flag| flag.len()).map(|flag| flag.trim_start_matches('-').replace('-', "_"));
@@ -93,7 +93,7 @@ impl Tracer<'_> {
     }
 
     /// Notes what any call's name and keywords show, whoever defines it.
-    pub(super) fn note_call(&mut self, call: &Call) {
+    pub fn note_call(&mut self, call: &Call) {
         let is_enabled = call.keyword("enabled").is_none_or(|flag| flag.value.usual_truth() != Some(false));
         match call.name() {
             "autocast" | "GradScaler" if is_enabled => self.see_remedy(Sign::MixedPrecision, call.span),

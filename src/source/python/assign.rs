@@ -4,10 +4,10 @@ use std::rc::Rc;
 
 use ruff_python_ast::{self as ast, Expr, Operator};
 
-use super::Tracer;
 use super::heap::MAX_ITEMS;
 use super::value::{Kind, ObjectId, Role, Slot, Value, Write};
 use crate::source::record::{Bulk, Keeping, Sign};
+use crate::source::trace::Tracer;
 use crate::source::{Span, names};
 
 /// A set with fewer rows is no burden in one call.
@@ -19,7 +19,7 @@ const METRICS: &str = "acc accuracy correct n num count size metrics stats log l
 type Source = Option<(Keeping, Span)>;
 
 impl<'a> Tracer<'a> {
-    pub(super) fn assign(&mut self, targets: &'a [Expr], expression: &'a Expr) {
+    pub fn assign(&mut self, targets: &'a [Expr], expression: &'a Expr) {
         self.frame.target = targets.first().map(|target| self.name_of(target).into());
         let value = self.eval(expression);
         self.frame.target = None;
@@ -65,7 +65,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// The last name in an expression: an attribute, a variable or a key.
-    pub(super) fn name_of(&self, expression: &'a Expr) -> &'a str {
+    pub fn name_of(&self, expression: &'a Expr) -> &'a str {
         match expression {
             Expr::Name(name) => &name.id,
             Expr::Attribute(attribute) => &attribute.attr,
@@ -77,7 +77,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn augment(&mut self, assign: &'a ast::StmtAugAssign) {
+    pub fn augment(&mut self, assign: &'a ast::StmtAugAssign) {
         let (old, new) = (self.eval(&assign.target), self.eval(&assign.value));
         let span = self.span(&*assign.value);
         let is_list = |value: &Value| self.role(value) == Some(&Role::List);
@@ -98,7 +98,7 @@ impl<'a> Tracer<'a> {
         self.bind(&assign.target, value, Some((how, span)));
     }
 
-    pub(super) fn bind(&mut self, target: &'a Expr, value: Value, source: Source) {
+    pub fn bind(&mut self, target: &'a Expr, value: Value, source: Source) {
         match target {
             Expr::Name(name) => {
                 let scope = match self.objects[self.frame.scope].outer {
@@ -194,7 +194,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Lets a name say what the code has not shown about its value.
-    pub(super) fn christen(&mut self, value: &mut Value, name: &str) {
+    pub fn christen(&mut self, value: &mut Value, name: &str) {
         if matches!(value.kind, Kind::Unknown | Kind::Tensor | Kind::Plain) {
             let is_few =
                 value.shape.as_ref().and_then(|shape| shape.first()).is_some_and(|rows| *rows < MIN_SET_ROWS);
@@ -216,7 +216,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn delete(&mut self, target: &'a Expr) {
+    pub fn delete(&mut self, target: &'a Expr) {
         match target {
             Expr::Subscript(item) => {
                 let owner = self.eval(&item.value);
@@ -226,7 +226,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn trim(&mut self, container: &Value) {
+    pub fn trim(&mut self, container: &Value) {
         if let Some(object) = self.object_for(container) {
             self.objects[object].trimmed = self.objects[object].trimmed.max(self.clock);
             self.objects[object].is_open = true;
@@ -234,7 +234,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Adds `item` to a container, which `holder` names.
-    pub(super) fn collect(&mut self, container: &Value, item: Value, holder: Span, span: Span) {
+    pub fn collect(&mut self, container: &Value, item: Value, holder: Span, span: Span) {
         let Some(object) = self.object_for(container) else { return };
         self.spend(1);
         let (value, statement) = self.frame.blame.unwrap_or((span, self.frame.statement));
@@ -252,7 +252,7 @@ impl<'a> Tracer<'a> {
         list.items.push(item);
     }
 
-    pub(super) fn extend(&mut self, container: &Value, more: &Value, holder: Span, span: Span) {
+    pub fn extend(&mut self, container: &Value, more: &Value, holder: Span, span: Span) {
         let items = self.items(more).map(<[Value]>::to_vec).unwrap_or_else(|| {
             if let Some(object) = self.object_for(container) {
                 self.objects[object].is_open = true;

@@ -3,10 +3,10 @@
 use ruff_python_ast::{self as ast, Expr};
 use ruff_text_size::Ranged;
 
-use super::Tracer;
 use super::statements::Flow;
 use super::value::{Kind, NodeId, Role, Value};
 use crate::source::record::{Change, Loop, Sign, Split};
+use crate::source::trace::Tracer;
 use crate::source::{Span, names};
 
 /// A loop over this many known items or fewer, such as `["train", "val"]`, is followed for each.
@@ -64,7 +64,7 @@ pub struct Course {
 }
 
 impl<'a> Tracer<'a> {
-    pub(super) fn for_loop(&mut self, each: &'a ast::StmtFor) {
+    pub fn for_loop(&mut self, each: &'a ast::StmtFor) {
         let mut course = self.visiting(each.iter.range(), |this| this.course(&each.iter, &each.target));
         let text = self.source(each);
         course.builds = text.len() < 1000 && text.contains("nn.") && !text.contains("backward");
@@ -75,13 +75,13 @@ impl<'a> Tracer<'a> {
         self.block(&each.orelse);
     }
 
-    pub(super) fn while_loop(&mut self, repeat: &'a ast::StmtWhile) {
+    pub fn while_loop(&mut self, repeat: &'a ast::StmtWhile) {
         let is_endless = repeat.test.is_boolean_literal_expr() || repeat.test.is_number_literal_expr();
         self.visiting(repeat.test.range(), |this| this.eval(&repeat.test));
         self.repeat(Course { is_endless, ..Course::default() }, &mut |this, _| this.block(&repeat.body));
     }
 
-    pub(super) fn course(&mut self, iterable: &'a Expr, target: &'a Expr) -> Course {
+    pub fn course(&mut self, iterable: &'a Expr, target: &'a Expr) -> Course {
         let source = self.eval(iterable);
         let mut course = Course { items: self.items(&source).map(<[Value]>::to_vec), ..Course::default() };
         course.element = self.element(&source);
@@ -106,7 +106,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Any one item of an iterable.
-    pub(super) fn element(&mut self, iterable: &Value) -> Value {
+    pub fn element(&mut self, iterable: &Value) -> Value {
         let mut element = match iterable.object().map(|object| &self.objects[object]) {
             Some(object) => match object.role {
                 Role::Loader { split, is_whole } => {
@@ -141,7 +141,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Follows a loop whose iteration is `body`.
-    pub(super) fn repeat(&mut self, course: Course, body: Body<'_, 'a>) {
+    pub fn repeat(&mut self, course: Course, body: Body<'_, 'a>) {
         let Course { over_data, is_endless, is_implied, .. } = course;
         let (index, first_pass, scope) =
             (self.record.loops.len(), self.record.passes.len(), self.state.scope);
@@ -200,7 +200,7 @@ impl<'a> Tracer<'a> {
         })
     }
 
-    pub(super) fn iteration(&mut self, item: Value, body: Body<'_, 'a>) -> Flow {
+    pub fn iteration(&mut self, item: Value, body: Body<'_, 'a>) -> Flow {
         let first_node = self.graph.nodes.len();
         self.loops.open.last_mut().into_iter().for_each(|open| open.first_node = first_node);
         let flow = body(self, item);
@@ -219,7 +219,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Notes a backward pass or an optimizer's step.
-    pub(super) fn note_step(&mut self) {
+    pub fn note_step(&mut self) {
         self.mark_visit(|visit| visit.steps = true);
         self.state.has_trained = true;
         let mut is_innermost = true;

@@ -3,30 +3,30 @@
 use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::Tracer;
 use super::value::{Kind, NodeId, Object, ObjectId, Role, Slot, Value};
 use crate::source::names;
 use crate::source::record::Grad;
+use crate::source::trace::Tracer;
 
 /// A container remembers this many items, and a search through objects this many objects.
 pub const MAX_ITEMS: usize = 128;
 const MAX_REACHED: usize = 3000;
 
 impl Tracer<'_> {
-    pub(super) fn create(&mut self, role: Role) -> ObjectId {
+    pub fn create(&mut self, role: Role) -> ObjectId {
         let born = self.tick();
         self.objects.push(Object { role, born, ..Object::default() });
         self.objects.len() - 1
     }
 
-    pub(super) fn new_scope(&mut self, outer: Option<ObjectId>) -> ObjectId {
+    pub fn new_scope(&mut self, outer: Option<ObjectId>) -> ObjectId {
         let scope = self.create(Role::Scope);
         self.objects[scope].outer = outer;
         scope
     }
 
     /// A container with `items`. If it `is_open`, they are only a sample of what it holds.
-    pub(super) fn container(&mut self, role: Role, mut items: Vec<Value>, is_open: bool) -> Value {
+    pub fn container(&mut self, role: Role, mut items: Vec<Value>, is_open: bool) -> Value {
         let object = self.create(role);
         self.objects[object].is_open = is_open || items.len() > MAX_ITEMS;
         items.truncate(MAX_ITEMS);
@@ -36,20 +36,20 @@ impl Tracer<'_> {
         Kind::Object(object).into()
     }
 
-    pub(super) fn tuple(&mut self, items: Vec<Value>) -> Value {
+    pub fn tuple(&mut self, items: Vec<Value>) -> Value {
         self.container(Role::Tuple, items, false)
     }
 
     /// A list of unknown length whose items are like `item`.
-    pub(super) fn open_list(&mut self, item: Value) -> Value {
+    pub fn open_list(&mut self, item: Value) -> Value {
         self.container(Role::List, vec![item], true)
     }
 
-    pub(super) fn role(&self, value: &Value) -> Option<&Role> {
+    pub fn role(&self, value: &Value) -> Option<&Role> {
         self.known_object(value).map(|object| &self.objects[object].role)
     }
 
-    pub(super) fn known_object(&self, value: &Value) -> Option<ObjectId> {
+    pub fn known_object(&self, value: &Value) -> Option<ObjectId> {
         match value.kind {
             Kind::Object(object) => Some(object),
             Kind::Unknown | Kind::Import => self.stand_ins.get(&(value.label.clone()?, value.born)).copied(),
@@ -58,7 +58,7 @@ impl Tracer<'_> {
     }
 
     /// The object that a value is, or one that stands for it from now on.
-    pub(super) fn object_for(&mut self, value: &Value) -> Option<ObjectId> {
+    pub fn object_for(&mut self, value: &Value) -> Option<ObjectId> {
         if let Some(object) = self.known_object(value) {
             return Some(object);
         }
@@ -71,34 +71,34 @@ impl Tracer<'_> {
     }
 
     /// The items of a list or tuple, if all are known.
-    pub(super) fn items(&self, value: &Value) -> Option<&[Value]> {
+    pub fn items(&self, value: &Value) -> Option<&[Value]> {
         let object = &self.objects[value.object()?];
         let is_sequence = matches!(object.role, Role::List | Role::Tuple | Role::Sequential);
         (is_sequence && !object.is_open).then_some(&object.items)
     }
 
-    pub(super) fn numbers(&self, value: &Value) -> Option<Vec<f64>> {
+    pub fn numbers(&self, value: &Value) -> Option<Vec<f64>> {
         match value.number() {
             Some(number) => Some(vec![number]),
             None => self.items(value)?.iter().map(Value::number).collect(),
         }
     }
 
-    pub(super) fn field(&self, object: ObjectId, name: &str) -> Option<&Value> {
+    pub fn field(&self, object: ObjectId, name: &str) -> Option<&Value> {
         self.objects[object].fields.get(name).map(|slot| &slot.value)
     }
 
-    pub(super) fn store(&mut self, object: ObjectId, name: Rc<str>, slot: Slot) {
+    pub fn store(&mut self, object: ObjectId, name: Rc<str>, slot: Slot) {
         self.spend(2);
         let old = self.objects[object].fields.insert(name.clone(), slot);
         self.journal.push((object, name, old));
     }
 
-    pub(super) fn set(&mut self, object: ObjectId, name: &str, value: Value) {
+    pub fn set(&mut self, object: ObjectId, name: &str, value: Value) {
         self.store(object, name.into(), Slot { value, write: None });
     }
 
-    pub(super) fn lookup(&self, name: &str) -> Value {
+    pub fn lookup(&self, name: &str) -> Value {
         let mut scopes = std::iter::successors(Some(self.frame.scope), |scope| self.objects[*scope].outer);
         let defined_elsewhere = || {
             let mut values = self.modules.iter().flatten().filter_map(|scope| self.field(*scope, name));
@@ -114,7 +114,7 @@ impl Tracer<'_> {
     }
 
     /// `value` itself or, for a container, everything in it.
-    pub(super) fn leaves(&self, value: &Value) -> Vec<Value> {
+    pub fn leaves(&self, value: &Value) -> Vec<Value> {
         let (mut leaves, mut pending, mut opened) = (Vec::new(), vec![value], 0);
         while let Some(value) = pending.pop() {
             match self.known_object(value).map(|object| &self.objects[object]) {
@@ -131,7 +131,7 @@ impl Tracer<'_> {
         leaves
     }
 
-    pub(super) fn graphs(&self, value: &Value) -> Vec<NodeId> {
+    pub fn graphs(&self, value: &Value) -> Vec<NodeId> {
         match value.kind {
             Kind::Object(_) | Kind::Unknown
                 if value.graph.is_none() && self.role(value).is_some_and(Role::is_container) =>
@@ -142,12 +142,12 @@ impl Tracer<'_> {
         }
     }
 
-    pub(super) fn has_graph(&self, value: &Value) -> bool {
+    pub fn has_graph(&self, value: &Value) -> bool {
         self.graphs(value).into_iter().any(|node| self.graph.is_live(Some(node)))
     }
 
     /// `roots` and the models and containers that they hold.
-    pub(super) fn parts(&self, roots: &[ObjectId]) -> Vec<ObjectId> {
+    pub fn parts(&self, roots: &[ObjectId]) -> Vec<ObjectId> {
         let mut seen = HashSet::new();
         let (mut found, mut next) =
             (roots.iter().copied().filter(|root| seen.insert(*root)).collect::<Vec<_>>(), 0);
@@ -169,7 +169,7 @@ impl Tracer<'_> {
     }
 
     /// One value for two that may each be the real one. Where they differ, the first is the likelier.
-    pub(super) fn join(&mut self, first: Value, second: Value) -> Value {
+    pub fn join(&mut self, first: Value, second: Value) -> Value {
         if let (Some(left), Some(right)) = (self.items(&first), self.items(&second))
             && self.role(&first) == Some(&Role::Tuple)
             && left.len() == right.len()

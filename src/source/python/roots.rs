@@ -5,12 +5,12 @@ use std::collections::HashSet;
 use ruff_python_ast::{Stmt, StmtFunctionDef};
 
 use super::arguments::Argument;
-use super::graph::Node;
 use super::loops::Course;
 use super::statements::Flow;
 use super::value::{Kind, ObjectId, Role, Value};
-use super::{Frame, Function, State, Tracer};
 use crate::source::record::{Bulk, Grad, Sign, Split};
+use crate::source::torch::graph::Node;
+use crate::source::trace::{Frame, Function, State, Tracer};
 use crate::source::{Origin, Span, names};
 
 /// Methods that Lightning, Hugging Face and their like call with autograd off.
@@ -23,7 +23,7 @@ const ROOT_FUEL: usize = 20_000;
 const PART_FUEL: usize = 800;
 
 impl Tracer<'_> {
-    pub(super) fn run_modules(&mut self) {
+    pub fn run_modules(&mut self) {
         self.modules = vec![None; self.parsed.len()];
         // A traceback names its files innermost first, so the script that imports the others comes last.
         for listing in (0..self.parsed.len()).rev() {
@@ -33,7 +33,7 @@ impl Tracer<'_> {
         }
     }
 
-    pub(super) fn run_module(&mut self, listing: usize) -> ObjectId {
+    pub fn run_module(&mut self, listing: usize) -> ObjectId {
         if let Some(scope) = self.modules[listing] {
             return scope;
         }
@@ -55,7 +55,7 @@ impl Tracer<'_> {
         scope
     }
 
-    pub(super) fn run_uncalled(&mut self) {
+    pub fn run_uncalled(&mut self) {
         let called: HashSet<&str> =
             self.parsed.iter().flat_map(|parsed| called_names(&parsed.listing.text)).collect();
         let orphan = self.create(Role::Model);

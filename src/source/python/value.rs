@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::shaping::Shaping;
 use crate::source::Span;
 use crate::source::record::{Amount, Bulk, Grad, Keeping, Split};
+use crate::source::torch::shaping::Shaping;
 
 pub type ObjectId = usize;
 pub type NodeId = usize;

@@ -1,15 +1,15 @@
 //! Forward and backward passes.
 
-use super::arguments::{Argument, Call};
 use super::graph::Node;
 use super::shaping::Shaping;
-use super::value::{Kind, Object, ObjectId, Role, Value};
-use super::{SCANNED_PER_COPY, Tracer};
 use crate::source::names;
+use crate::source::python::arguments::{Argument, Call};
+use crate::source::python::value::{Kind, Object, ObjectId, Role, Value};
 use crate::source::record::{Bulk, Grad, Pass, Sign};
+use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 
 impl Tracer<'_> {
-    pub(super) fn call_object(&mut self, object: ObjectId, call: &Call) -> Value {
+    pub fn call_object(&mut self, object: ObjectId, call: &Call) -> Value {
         let own = self.own_method(object, "forward").or_else(|| self.own_method(object, "__call__"));
         match (&self.objects[object].role, own) {
             (Role::Loss, Some(function)) => {
@@ -28,7 +28,7 @@ impl Tracer<'_> {
     }
 
     /// A call of something that the code does not define. Its name is all there is to go by.
-    pub(super) fn guess(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
+    pub fn guess(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
         let name = call.name();
         let is_known = self.role(callee).is_some_and(Role::is_model);
         let is_own_part = self.state.in_module
@@ -88,13 +88,13 @@ impl Tracer<'_> {
         result
     }
 
-    pub(super) fn is_model(&self, value: &Value) -> bool {
+    pub fn is_model(&self, value: &Value) -> bool {
         self.role(value).is_some_and(Role::is_model)
             || value.kind == Kind::Unknown && !value.is_tensor() && names::is_model(value.label())
     }
 
     /// The model that a value is, or one that stands for it from now on.
-    pub(super) fn model_for(&mut self, value: &Value) -> Option<ObjectId> {
+    pub fn model_for(&mut self, value: &Value) -> Option<ObjectId> {
         let object = match self.object_for(value) {
             None if value.kind == Kind::Unknown => self.create(Role::Model),
             object => object?,
@@ -105,20 +105,20 @@ impl Tracer<'_> {
         self.objects[object].role.is_model().then_some(object)
     }
 
-    pub(super) fn foreign_model(&mut self, call: &Call) -> Value {
+    pub fn foreign_model(&mut self, call: &Call) -> Value {
         let model = self.create(Role::Model);
         self.objects[model].maker = Some(call.path.clone());
         Kind::Object(model).into()
     }
 
-    pub(super) fn change_parts(&mut self, model: ObjectId, change: impl Fn(&mut Object)) {
+    pub fn change_parts(&mut self, model: ObjectId, change: impl Fn(&mut Object)) {
         let parts = self.parts(&[model]);
         self.spend(parts.len().max(self.objects[model].fields.len()) / SCANNED_PER_COPY);
         self.fuel = self.fuel.saturating_sub(parts.len() / 8);
         parts.into_iter().for_each(|part| change(&mut self.objects[part]));
     }
 
-    pub(super) fn forward(&mut self, model: ObjectId, call: &Call) -> Value {
+    pub fn forward(&mut self, model: ObjectId, call: &Call) -> Value {
         if self.state.in_module {
             return self.apply(model, &call.arguments);
         }
@@ -253,7 +253,7 @@ impl Tracer<'_> {
         output
     }
 
-    pub(super) fn backward(&mut self, loss: &Value, retains: bool) {
+    pub fn backward(&mut self, loss: &Value, retains: bool) {
         let mut roots = self.graphs(loss);
         let first = self.loops.open.last().map_or(0, |open| open.first_node);
         // Where the trail is lost, whatever the iteration has computed may be part of the loss.

@@ -1,17 +1,17 @@
 //! Methods of values whose class the code does not define.
 
-use super::Tracer;
-use super::arguments::Call;
 use super::tensors::is_tensor_method;
-use super::value::{Kind, Role, Value};
 use crate::source::names::{self, among};
+use crate::source::python::arguments::Call;
+use crate::source::python::value::{Kind, Role, Value};
 use crate::source::record::{Bulk, Change, Sign, Split, Topic};
+use crate::source::trace::Tracer;
 
 const LOGGING: &str =
     "log log_metric log_metrics log_scalar add_scalar add_scalars report scalar_summary update";
 
 impl Tracer<'_> {
-    pub(super) fn method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
+    pub fn method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
         let name = call.name();
         if name == "backward" || name.ends_with("_backward") {
             let given = call.positional().next().map(|loss| &loss.value).filter(|_| !receiver.is_tensor());
@@ -54,7 +54,7 @@ impl Tracer<'_> {
     }
 
     /// Follows `backward()` or `autograd.grad()`.
-    pub(super) fn run_backward(&mut self, loss: &Value, call: &Call, is_grad: bool) {
+    pub fn run_backward(&mut self, loss: &Value, call: &Call, is_grad: bool) {
         let retain = call.keyword("retain_graph").or(call.keyword("retain_variables"));
         let retain = retain.filter(|retain| retain.value.truth() == Some(true));
         self.backward(loss, retain.is_some() || call.enables("create_graph"));

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::loops::{Body, Open};
-use super::value::{Kind, NodeId, ObjectId, Role, Value, Write};
-use super::{SCANNED_PER_COPY, Tracer};
+use crate::source::python::loops::{Body, Open};
+use crate::source::python::value::{Kind, NodeId, ObjectId, Role, Value, Write};
 use crate::source::record::{Bulk, Held, Kept};
+use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use crate::source::{Span, names};
 
 /// Each of a loop's collections is checked against all of the loop's writes.
@@ -28,14 +28,14 @@ struct Suspect {
 }
 
 impl<'a> Tracer<'a> {
-    pub(super) fn note_collection(&mut self, container: Option<ObjectId>, item: &Value, write: Write) {
+    pub fn note_collection(&mut self, container: Option<ObjectId>, item: &Value, write: Write) {
         if self.loops.open.iter().any(|open| open.is_repeat) {
             self.holdings.collections.push((container, self.leaves(item), write));
         }
     }
 
     /// Runs the innermost loop's body again. Its first iteration wrote the journal from `mark` on.
-    pub(super) fn second_iteration(&mut self, mark: usize, item: Value, body: Body<'_, 'a>) {
+    pub fn second_iteration(&mut self, mark: usize, item: Value, body: Body<'_, 'a>) {
         let Some(open) = self.loops.open.last_mut() else { return };
         open.is_repeat = true;
         let Open { index, start, first_node: oldest, .. } = *open;
@@ -138,7 +138,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Decides what each kept graph holds, now that every backward pass has been seen.
-    pub(super) fn judge_kept(&mut self) {
+    pub fn judge_kept(&mut self) {
         for Suspect { mut kept, nodes, oldest, loop_end } in std::mem::take(&mut self.holdings.suspects) {
             if self.is_exhausted() {
                 return;

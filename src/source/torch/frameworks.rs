@@ -2,13 +2,13 @@
 
 use std::rc::Rc;
 
-use super::Tracer;
-use super::arguments::Call;
 use super::models::is_language_model;
-use super::value::{Kind, ObjectId, Role, Value};
 use crate::source::Span;
 use crate::source::names::{self, among};
+use crate::source::python::arguments::Call;
+use crate::source::python::value::{Kind, ObjectId, Role, Value};
 use crate::source::record::{Change, Grad, Quantity, Sign, Split, Topic};
+use crate::source::trace::Tracer;
 
 /// What `TrainingArguments` uses for a batch size that is not given.
 const TRAINER_BATCH: f64 = 8.0;
@@ -24,7 +24,7 @@ pub struct Checkpoint {
 }
 
 impl Tracer<'_> {
-    pub(super) fn framework(&mut self, call: &Call) -> Option<Value> {
+    pub fn framework(&mut self, call: &Call) -> Option<Value> {
         let name = call.name();
         if name.ends_with("Loader") || call.keyword("batch_size").is_some() && names::is_loader(name) {
             return Some(self.loader(call));
@@ -154,7 +154,7 @@ impl Tracer<'_> {
         Kind::Object(trainer).into()
     }
 
-    pub(super) fn trainer_method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
+    pub fn trainer_method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
         let is_made =
             receiver.object().is_some_and(|object| self.objects[object].maker.as_deref() == Some("Trainer"));
         if !is_made && !names::has_word(self.text(call.owner), "trainer learn learner") {
@@ -172,7 +172,7 @@ impl Tracer<'_> {
     }
 
     /// Ultralytics returns every frame's result in one list unless it is asked for a stream.
-    pub(super) fn predicts_stream(&mut self, model: ObjectId, call: &Call) -> Option<Value> {
+    pub fn predicts_stream(&mut self, model: ObjectId, call: &Call) -> Option<Value> {
         let source = call.value(0, "source").text()?.to_ascii_lowercase();
         let is_many = [".mp4", ".mov", ".avi", ".mkv", ".webm", "/"].iter().any(|end| source.ends_with(end))
             || source.starts_with("rtsp:");
@@ -219,14 +219,14 @@ impl Tracer<'_> {
         checkpoint
     }
 
-    pub(super) fn note_restoring(&mut self, call: &Call) {
+    pub fn note_restoring(&mut self, call: &Call) {
         if let Some(checkpoint) = call.value(0, "state_dict").traits.checkpoint {
             self.checkpoints[checkpoint].is_restored = true;
         }
     }
 
     /// Notes each restored checkpoint that a live variable still holds while the model works.
-    pub(super) fn note_work_after_loading(&mut self) {
+    pub fn note_work_after_loading(&mut self) {
         for index in self.checkpoints.len().saturating_sub(8)..self.checkpoints.len() {
             let Checkpoint { span, on_gpu: true, holder: Some((scope, name)), is_restored: true, change } =
                 &self.checkpoints[index]

@@ -7,9 +7,9 @@ use ruff_python_ast::{self as ast, Expr, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::value::{Kind, ObjectId, Slot, Value};
-use super::{BYTES_PER_COPY, Tracer};
 use crate::place::file_name;
 use crate::source::record::{Grad, Sign, Visit};
+use crate::source::trace::{BYTES_PER_COPY, Tracer};
 use crate::source::{Span, names};
 
 /// Whether the statements after this one run.
@@ -23,13 +23,13 @@ pub enum Flow {
 }
 
 impl<'a> Tracer<'a> {
-    pub(super) fn block(&mut self, body: &'a [Stmt]) -> Flow {
+    pub fn block(&mut self, body: &'a [Stmt]) -> Flow {
         let mut flows = body.iter().map(|statement| self.nested(|this| this.statement(statement)));
         flows.find(|flow| *flow != Flow::Next).unwrap_or_default()
     }
 
     /// Records a visit of the statement or header at `range` while `work` follows it.
-    pub(super) fn visiting<T>(&mut self, range: TextRange, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn visiting<T>(&mut self, range: TextRange, work: impl FnOnce(&mut Self) -> T) -> T {
         let (span, first_pass, index) =
             (self.span(&range), self.record.passes.len(), self.record.visits.len());
         self.spend(usize::from(range.len()) / BYTES_PER_COPY);
@@ -52,7 +52,7 @@ impl<'a> Tracer<'a> {
         result
     }
 
-    pub(super) fn statement(&mut self, statement: &'a Stmt) -> Flow {
+    pub fn statement(&mut self, statement: &'a Stmt) -> Flow {
         match statement {
             Stmt::If(branch) => return self.branch(branch),
             Stmt::With(with) => return self.with(with),
@@ -96,7 +96,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn give_back(&mut self, value: Value) {
+    pub fn give_back(&mut self, value: Value) {
         self.frame.returned = Some(match self.frame.returned.take() {
             // Early returns are the special cases.
             Some(earlier) => self.join(value, earlier),
@@ -200,7 +200,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// What a context manager or a decorator does to autograd.
-    pub(super) fn grad_mode(&self, manager: &Value, expression: &Expr) -> Option<Grad> {
+    pub fn grad_mode(&self, manager: &Value, expression: &Expr) -> Option<Grad> {
         let name = self.source(expression).split('(').next().unwrap_or_default();
         match manager.kind {
             Kind::GradMode(grad) => Some(grad),

@@ -1,18 +1,18 @@
 //! PyTorch's layers: what a call builds, and how many parameters it has.
 
-use super::Tracer;
-use super::arguments::Call;
 use super::shaping::{MAX_CLASSES, Shaping, Window};
-use super::value::{Kind, Role, Value};
 use crate::source::names::among;
+use crate::source::python::arguments::Call;
+use crate::source::python::value::{Kind, Role, Value};
 use crate::source::record::{Layer, Quantity};
+use crate::source::trace::Tracer;
 
 const SHAPE_KEEPING: &str = "ReLU ReLU6 LeakyReLU GELU SiLU ELU SELU Mish Tanh Sigmoid Softplus Softmax LogSoftmax \
     Identity Dropout Dropout2d Dropout3d Hardswish PReLU";
 
 impl Tracer<'_> {
     /// The layer that a call such as `nn.Linear(4, 2)` builds.
-    pub(super) fn layer(&mut self, call: &Call) -> Option<Value> {
+    pub fn layer(&mut self, call: &Call) -> Option<Value> {
         let name = call.name();
         let number = |position: usize, keyword: &str| call.value(position, keyword).number();
         let (shaping, parameters) = match name {
@@ -105,7 +105,7 @@ impl Tracer<'_> {
         Some(Window { channels, stride, padding: sizes(2, "padding", vec![0.0])?, kernel })
     }
 
-    pub(super) fn count_parameters(&mut self) {
+    pub fn count_parameters(&mut self) {
         let models: Vec<usize> = self.record.passes.iter().map(|pass| pass.model).collect();
         // Models made anew for each fold or trial are not one model.
         let is_rebuilt = self.record.loops.iter().any(|outer| {

@@ -4,8 +4,8 @@ use ruff_python_ast::{self as ast, Expr, Stmt};
 
 use super::arguments::{Argument, Call};
 use super::value::{Kind, ObjectId, Role, Value};
-use super::{Class, Frame, Function, SCANNED_PER_COPY, Tracer};
 use crate::source::record::{Grad, Split};
+use crate::source::trace::{Class, Frame, Function, SCANNED_PER_COPY, Tracer};
 use crate::source::{Origin, names};
 
 const MAX_CALL_DEPTH: usize = 14;
@@ -17,7 +17,7 @@ const NEUTRAL_DECORATORS: &str = "staticmethod classmethod property abstractmeth
     command option route get post record wraps fixture";
 
 impl<'a> Tracer<'a> {
-    pub(super) fn call(&mut self, expression: &'a ast::ExprCall) -> Value {
+    pub fn call(&mut self, expression: &'a ast::ExprCall) -> Value {
         let (receiver, callee) = match &*expression.func {
             Expr::Attribute(method) if self.source(&*method.value).starts_with("super(") => {
                 (None, self.inherited(&method.attr))
@@ -109,7 +109,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn class_member(&self, class: usize, name: &str) -> Option<Value> {
+    pub fn class_member(&self, class: usize, name: &str) -> Option<Value> {
         let mut pending = vec![class];
         for _ in 0..MAX_ANCESTORS {
             let class = &self.classes[pending.pop()?];
@@ -121,14 +121,14 @@ impl<'a> Tracer<'a> {
         None
     }
 
-    pub(super) fn own_method(&self, object: ObjectId, name: &str) -> Option<usize> {
+    pub fn own_method(&self, object: ObjectId, name: &str) -> Option<usize> {
         match self.class_member(self.objects[object].class?, name)?.kind {
             Kind::Function(function, _) => Some(function),
             _ => None,
         }
     }
 
-    pub(super) fn define_function(&mut self, definition: &'a ast::StmtFunctionDef, class: Option<usize>) {
+    pub fn define_function(&mut self, definition: &'a ast::StmtFunctionDef, class: Option<usize>) {
         self.functions.push(Function {
             definition,
             listing: self.frame.listing,
@@ -143,7 +143,7 @@ impl<'a> Tracer<'a> {
         self.set(owner, &definition.name, value);
     }
 
-    pub(super) fn define_class(&mut self, definition: &'a ast::StmtClassDef) {
+    pub fn define_class(&mut self, definition: &'a ast::StmtClassDef) {
         let (index, outer) = (self.classes.len(), self.frame.scope);
         let members = self.new_scope(Some(outer));
         let mut class = Class {
@@ -197,12 +197,12 @@ impl<'a> Tracer<'a> {
         );
     }
 
-    pub(super) fn is_decorated(&self, function: usize, name: &str) -> bool {
+    pub fn is_decorated(&self, function: usize, name: &str) -> bool {
         let decorators = &self.functions[function].definition.decorator_list;
         decorators.iter().any(|decorator| self.name_of(&decorator.expression) == name)
     }
 
-    pub(super) fn instantiate(&mut self, class: usize, arguments: &[Argument]) -> Value {
+    pub fn instantiate(&mut self, class: usize, arguments: &[Argument]) -> Value {
         let Class { definition, is_model, is_foreign, .. } = self.classes[class];
         let is_loss = is_model
             && names::is_loss(&definition.name)
@@ -239,12 +239,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// Follows a call of one of the code's own functions.
-    pub(super) fn invoke(
-        &mut self,
-        function: usize,
-        receiver: Option<ObjectId>,
-        arguments: &[Argument],
-    ) -> Value {
+    pub fn invoke(&mut self, function: usize, receiver: Option<ObjectId>, arguments: &[Argument]) -> Value {
         let Function { definition, listing, scope, .. } = self.functions[function];
         let is_active =
             self.callers.iter().chain([&self.frame]).filter(|frame| frame.function == Some(function));
@@ -343,7 +338,7 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub(super) fn dict_of<'g>(&mut self, arguments: impl IntoIterator<Item = &'g Argument>) -> Value {
+    pub fn dict_of<'g>(&mut self, arguments: impl IntoIterator<Item = &'g Argument>) -> Value {
         let dict = self.create(Role::Dict);
         for argument in arguments {
             if let Some(name) = &argument.keyword {
@@ -356,7 +351,7 @@ impl<'a> Tracer<'a> {
     }
 
     /// The kind of work that the names around a statement suggest for a loader made there.
-    pub(super) fn named_split(&self) -> Option<Split> {
+    pub fn named_split(&self) -> Option<Split> {
         let frames = || std::iter::once(&self.frame).chain(self.callers.iter().rev());
         let function =
             |frame: &Frame| frame.function.map(|function| self.functions[function].definition.name.as_str());

@@ -3,38 +3,19 @@
 //! Both arms of an undecided branch are taken, the code's own functions are entered, and a loop runs twice, so that
 //! what the second iteration still holds of the first can be seen.
 
-mod arguments;
-mod assign;
-mod calls;
-mod expressions;
-mod frameworks;
-mod graph;
-mod heap;
-mod keeping;
-mod layers;
-mod library;
-mod loops;
-mod methods;
-mod models;
-mod operators;
-mod roots;
-mod settings;
-mod shaping;
-mod statements;
-mod tensors;
-mod value;
-
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use ruff_python_ast::{StmtClassDef, StmtFunctionDef};
 use ruff_text_size::Ranged;
 
-use self::graph::Graph;
-use self::value::{Object, ObjectId, Slot, Value};
 use super::Span;
 use super::files::Parsed;
+use super::python::loops;
+use super::python::value::{Object, ObjectId, Slot, Value};
 use super::record::{Change, Grad, Record, Sighting, Sign, Split, Visit};
+use super::torch::graph::Graph;
+use super::torch::{frameworks, keeping};
 
 /// How deep statements, expressions and calls may nest together before a value counts as unknown.
 const MAX_DEPTH: usize = 100;
@@ -47,8 +28,8 @@ const MAX_FUEL: usize = 500_000;
 /// trace is given up.
 const MAX_EFFORT: usize = 1_500_000;
 /// How many objects are looked at, and how many bytes are read, for the effort of copying one value.
-const SCANNED_PER_COPY: usize = 4;
-const BYTES_PER_COPY: usize = 32;
+pub const SCANNED_PER_COPY: usize = 4;
+pub const BYTES_PER_COPY: usize = 32;
 
 /// `None` if the code takes too much effort. Half a trace would show faults that the other half mends.
 pub fn run(parsed: &[Parsed]) -> Option<Record> {
@@ -72,123 +53,123 @@ fn is_other_framework(parsed: &[Parsed]) -> bool {
 }
 
 #[derive(Default)]
-struct Tracer<'a> {
-    parsed: &'a [Parsed],
-    record: Record,
-    graph: Graph,
-    objects: Vec<Object>,
+pub struct Tracer<'a> {
+    pub parsed: &'a [Parsed],
+    pub record: Record,
+    pub graph: Graph,
+    pub objects: Vec<Object>,
     /// The objects that stand for values of unknown kind, by label and birth.
-    stand_ins: HashMap<(Rc<str>, usize), ObjectId>,
+    pub stand_ins: HashMap<(Rc<str>, usize), ObjectId>,
     /// Each write with what it replaced, so that a branch can be undone and a loop can see what it wrote.
-    journal: Vec<(ObjectId, Rc<str>, Option<Slot>)>,
-    functions: Vec<Function<'a>>,
-    classes: Vec<Class<'a>>,
+    pub journal: Vec<(ObjectId, Rc<str>, Option<Slot>)>,
+    pub functions: Vec<Function<'a>>,
+    pub classes: Vec<Class<'a>>,
     /// The definitions whose bodies were entered.
-    entered: HashSet<Span>,
+    pub entered: HashSet<Span>,
     /// Each listing's global scope, once it has started to run.
-    modules: Vec<Option<ObjectId>>,
-    frame: Frame,
-    callers: Vec<Frame>,
-    state: State,
-    loops: loops::Loops,
-    holdings: keeping::Holdings,
-    checkpoints: Vec<frameworks::Checkpoint>,
-    seen: HashSet<(Span, Sign)>,
+    pub modules: Vec<Option<ObjectId>>,
+    pub frame: Frame,
+    pub callers: Vec<Frame>,
+    pub state: State,
+    pub loops: loops::Loops,
+    pub holdings: keeping::Holdings,
+    pub checkpoints: Vec<frameworks::Checkpoint>,
+    pub seen: HashSet<(Span, Sign)>,
     /// A model has a part whose size the code does not show.
-    has_unknown_parts: bool,
-    clock: usize,
-    depth: usize,
-    fuel: usize,
-    effort: usize,
+    pub has_unknown_parts: bool,
+    pub clock: usize,
+    pub depth: usize,
+    pub fuel: usize,
+    pub effort: usize,
 }
 
 #[derive(Clone, Copy)]
-struct Function<'a> {
-    definition: &'a StmtFunctionDef,
-    listing: usize,
-    scope: ObjectId,
-    class: Option<usize>,
+pub struct Function<'a> {
+    pub definition: &'a StmtFunctionDef,
+    pub listing: usize,
+    pub scope: ObjectId,
+    pub class: Option<usize>,
 }
 
-struct Class<'a> {
-    definition: &'a StmtClassDef,
-    members: ObjectId,
-    bases: Vec<usize>,
-    is_model: bool,
+pub struct Class<'a> {
+    pub definition: &'a StmtClassDef,
+    pub members: ObjectId,
+    pub bases: Vec<usize>,
+    pub is_model: bool,
     /// It has a base that the code does not define, other than `nn.Module`.
-    is_foreign: bool,
-    instance: Option<ObjectId>,
+    pub is_foreign: bool,
+    pub instance: Option<ObjectId>,
 }
 
 /// One function that is being followed.
 #[derive(Default)]
-struct Frame {
-    listing: usize,
-    scope: ObjectId,
-    function: Option<usize>,
-    receiver: Option<ObjectId>,
-    statement: Span,
-    visit: Option<usize>,
+pub struct Frame {
+    pub listing: usize,
+    pub scope: ObjectId,
+    pub function: Option<usize>,
+    pub receiver: Option<ObjectId>,
+    pub statement: Span,
+    pub visit: Option<usize>,
     /// The name that the expression under way will be bound to.
-    target: Option<Rc<str>>,
-    returned: Option<Value>,
-    globals: Vec<Rc<str>>,
+    pub target: Option<Rc<str>>,
+    pub returned: Option<Value>,
+    pub globals: Vec<Rc<str>>,
     /// For a helper such as `meter.update(loss)`: the argument and the statement that are to blame.
-    blame: Option<(Span, Span)>,
+    pub blame: Option<(Span, Span)>,
 }
 
 /// What holds at the point that the trace has reached.
 #[derive(Debug, Clone, Copy, Default)]
-struct State {
-    grad: Grad,
-    scope: Option<Split>,
-    pass: Option<usize>,
+pub struct State {
+    pub grad: Grad,
+    pub scope: Option<Split>,
+    pub pass: Option<usize>,
     /// Inside some module's `forward`.
-    in_module: bool,
+    pub in_module: bool,
     /// Inside a branch that the defaults do not take.
-    is_optional: bool,
-    is_uncalled: bool,
-    has_trained: bool,
+    pub is_optional: bool,
+    pub is_uncalled: bool,
+    pub has_trained: bool,
 }
 
 impl<'a> Tracer<'a> {
-    fn span(&self, node: &impl Ranged) -> Span {
+    pub fn span(&self, node: &impl Ranged) -> Span {
         Span { listing: self.frame.listing, range: node.range() }
     }
 
-    fn text(&self, span: Span) -> &'a str {
+    pub fn text(&self, span: Span) -> &'a str {
         &self.parsed[span.listing].listing.text[span.range]
     }
 
-    fn source(&self, node: &impl Ranged) -> &'a str {
+    pub fn source(&self, node: &impl Ranged) -> &'a str {
         self.text(self.span(node))
     }
 
-    fn tick(&mut self) -> usize {
+    pub fn tick(&mut self) -> usize {
         self.clock += 1;
         self.clock
     }
 
-    fn spend(&mut self, effort: usize) {
+    pub fn spend(&mut self, effort: usize) {
         self.effort += effort;
     }
 
-    fn is_exhausted(&self) -> bool {
+    pub fn is_exhausted(&self) -> bool {
         self.effort > MAX_EFFORT
     }
 
-    fn see(&mut self, sign: Sign, span: Span) {
+    pub fn see(&mut self, sign: Sign, span: Span) {
         self.see_with(sign, span, None);
     }
 
-    fn see_with(&mut self, sign: Sign, span: Span, change: Option<Change>) {
+    pub fn see_with(&mut self, sign: Sign, span: Span, change: Option<Change>) {
         if self.seen.insert((span, sign)) {
             self.record.sightings.push(Sighting { sign, span, change });
         }
     }
 
     /// Runs `work` one level deeper, unless that is too deep or too much.
-    fn nested<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+    pub fn nested<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.depth >= MAX_DEPTH || self.is_exhausted() {
             return T::default();
         }
@@ -199,7 +180,7 @@ impl<'a> Tracer<'a> {
         result
     }
 
-    fn mark_visit(&mut self, mark: impl FnOnce(&mut Visit)) {
+    pub fn mark_visit(&mut self, mark: impl FnOnce(&mut Visit)) {
         if let Some(visit) = self.frame.visit {
             mark(&mut self.record.visits[visit]);
         }

@@ -1,14 +1,16 @@
 //! The library's entry points: read logs into evidence, add to it, and ask for a diagnosis.
 
+use indexmap::IndexSet;
+
 use crate::diagnose::Job;
 use crate::error::InputError;
 use crate::fact::{FactError, Supplied};
-use crate::incident;
-use crate::parse::failure;
+use crate::input::{Input, Inputs};
+use crate::parse::{ParsedLog, failure};
 use crate::report::Report;
 use crate::rules::Rules;
 use crate::scan::{self, Scanner};
-use crate::text::{self, Document};
+use crate::text;
 
 /// Reads one log from chunks of any size, in bounded memory.
 pub struct LogReader(pub(crate) Scanner);
@@ -31,52 +33,49 @@ impl LogReader {
 
     /// Ends the log.
     pub fn finish(self) -> Result<Evidence, InputError> {
-        Ok(Evidence { documents: vec![text::clean(self.0.finish()?)], ..Evidence::default() })
+        self.finish_below(0)
+    }
+
+    /// Ends a log that stands in its file below other lines.
+    pub(crate) fn finish_below(self, lines_before: u64) -> Result<Evidence, InputError> {
+        let mut document = text::clean(self.0.finish()?);
+        document.lines.iter_mut().for_each(|line| line.place.line += lines_before);
+        Ok(Evidence { inputs: vec![Input::log(document)] })
     }
 }
 
 /// What is known about one job: its logs, its code, and facts that the user supplied.
 #[derive(Debug, Clone, Default)]
 pub struct Evidence {
-    pub(crate) documents: Vec<Document>,
-    pub(crate) sources: Vec<(String, String)>,
-    pub(crate) supplied: Vec<Supplied>,
+    pub(crate) inputs: Vec<Input>,
 }
 
 impl Evidence {
     /// Adds more evidence of the same job.
     pub fn merge(&mut self, other: Evidence) {
-        self.documents.extend(other.documents);
-        self.sources.extend(other.sources);
-        self.supplied.extend(other.supplied);
+        self.inputs.extend(other.inputs);
     }
 
     /// The paths of the user's own files in the failures' tracebacks, as printed, innermost first.
     pub fn named_files(&self) -> Vec<String> {
-        let mut files = Vec::new();
-        for incident in incident::find(&self.documents).incidents {
-            for frame in incident.occurrences[incident.primary].frames.iter().rev() {
-                if frame.is_users && !frame.file.is_empty() && !files.contains(&frame.file) {
-                    files.push(frame.file.clone());
-                }
-            }
-        }
-        files
+        let frames = Inputs::sort(&self.inputs).logs.into_iter().flat_map(ParsedLog::failing_frames);
+        let files = frames.filter(|frame| frame.is_users).map(|frame| frame.file);
+        files.collect::<IndexSet<_>>().into_iter().collect()
     }
 
     /// Adds a Python file or a notebook. It is parsed, never run.
     pub fn add_source(&mut self, path: &str, bytes: &[u8]) {
-        self.sources.push((path.to_owned(), scan::decode(bytes)));
+        self.inputs.push(Input::Code { path: path.to_owned(), text: scan::decode(bytes) });
     }
 
     /// Supplies a fact that the logs lack, such as `batch` = `8`. It overrides what they state.
     pub fn add_fact(&mut self, name: &str, value: &str) -> Result<(), FactError> {
-        self.supplied.push(Supplied::read(name, value)?);
+        self.inputs.push(Input::Fact(Supplied::read(name, value)?));
         Ok(())
     }
 
     /// Finds the failures and their causes, and any risks.
     pub fn diagnose(&self, rules: &Rules) -> Report {
-        Job::read(&self.documents, &self.sources, &self.supplied).report(rules)
+        Job::read(&self.inputs).report(rules)
     }
 }

@@ -83,7 +83,7 @@ fn values(files: &[PathBuf], settings: &Settings) -> Result<Answer, CliError> {
             &input::ReadOptions { tee: false, progress: std::io::stderr().is_terminal() },
         )?,
     })?;
-    let facts = Job::read(&evidence.documents, &evidence.sources, &evidence.supplied).main_facts().facts;
+    let facts = Job::read(&evidence.inputs).main_facts().facts;
     let rows: Vec<_> = vocabulary::list()
         .filter_map(|(name, _)| {
             let fact = facts.get(name)?;

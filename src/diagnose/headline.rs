@@ -1,17 +1,9 @@
 //! What ran out, where and when, as one line.
 
-use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
-
 use crate::fact::Facts;
 use crate::parse::failure::Failure;
 use crate::report::{Backend, Phase, Resource};
 use crate::size;
-
-/// The phase as the traceback, the progress lines, the code and the user have it together.
-pub fn phase(facts: &Facts) -> Option<Phase> {
-    Phase::deserialize(StrDeserializer::<Error>::new(facts.text("run.phase")?)).ok()
-}
 
 pub fn headline(failure: &Failure, phase: Option<Phase>, facts: &Facts) -> String {
     let mut line = failure.title.clone();

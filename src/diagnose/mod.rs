@@ -2,31 +2,29 @@
 
 mod headline;
 
-use crate::fact::Supplied;
 use crate::facts::{self, Gathered};
 use crate::incident::{self, Findings, Occurrence, Scene};
+use crate::input::{Input, Inputs};
 use crate::memory;
-use crate::parse::summary;
-use crate::report::{Incident, Location, Report, SCHEMA_VERSION};
-use crate::rules::Rules;
+use crate::report::{Incident, Location, Report, SCHEMA_VERSION, Summary};
+use crate::rules::{self, Rules};
 use crate::source::{self, Program};
-use crate::text::Document;
 
 /// One job, parsed.
 pub struct Job<'a> {
-    documents: &'a [Document],
-    supplied: &'a [Supplied],
+    inputs: Inputs<'a>,
     findings: Findings<'a>,
     program: Program,
 }
 
 impl<'a> Job<'a> {
-    pub fn read(documents: &'a [Document], sources: &[(String, String)], supplied: &'a [Supplied]) -> Self {
+    pub fn read(inputs: &'a [Input]) -> Self {
+        let inputs = Inputs::sort(inputs);
+        let documents: Vec<_> = inputs.logs.iter().map(|log| &log.document).collect();
         Self {
-            documents,
-            supplied,
-            findings: incident::find(documents),
-            program: source::read(sources, documents),
+            findings: incident::find(&inputs.logs),
+            program: source::read(&inputs.code, &documents),
+            inputs,
         }
     }
 
@@ -34,21 +32,21 @@ impl<'a> Job<'a> {
     pub fn main_facts(&self) -> Gathered {
         match self.findings.incidents.first() {
             Some(incident) => self.facts_of(incident),
-            None => facts::gather(self.supplied, &Scene::whole(self.documents), None, &self.program),
+            None => facts::gather(&self.inputs.facts, &Scene::whole(&self.inputs.logs), None, &self.program),
         }
     }
 
     fn facts_of(&self, incident: &incident::Incident<'_>) -> Gathered {
-        facts::gather(self.supplied, &incident.scene, Some(incident), &self.program)
+        facts::gather(&self.inputs.facts, &incident.scene, Some(incident), &self.program)
     }
 
     pub fn report(self, rules: &Rules) -> Report {
         let main = self.main_facts();
-        let mut report = Report {
-            schema_version: SCHEMA_VERSION,
-            summaries: facts::summary::with_readings(&summary::tables(&Scene::whole(self.documents).before)),
-            ..Report::default()
-        };
+        let contradiction = self.findings.incidents.first().and_then(|first| {
+            memory::card::contradiction(&first.occurrences[first.primary].failure, main.card.as_ref()?)
+        });
+        let mut report =
+            Report { schema_version: SCHEMA_VERSION, summaries: self.summaries(), ..Report::default() };
         match self.findings.incidents.split_first() {
             Some((first, rest)) => {
                 report.incidents.push(self.incident(first, &main, rules));
@@ -63,16 +61,25 @@ impl<'a> Job<'a> {
         report.risks.retain(|risk| causes().all(|cause| cause.id != risk.id));
 
         report.last_exception = self.findings.last_exception;
-        report.notes = self.documents.iter().flat_map(|document| document.notes.clone()).collect();
-        report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes));
+        report.notes = self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
+        report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes).chain(contradiction));
         report
+    }
+
+    fn summaries(&self) -> Vec<Summary> {
+        let tables: Vec<_> = self.inputs.logs.iter().flat_map(|log| &log.tables).collect();
+        let read = |at: usize| Summary {
+            reading: rules::read_summary(&facts::summary::of_last(&tables[..=at])),
+            ..tables[at].summary.clone()
+        };
+        (0..tables.len()).map(read).collect()
     }
 
     fn incident(&self, found: &incident::Incident<'_>, gathered: &Gathered, rules: &Rules) -> Incident {
         let occurrence = &found.occurrences[found.primary];
         let facts = &gathered.facts;
         let judgement = rules.judge(facts);
-        let phase = headline::phase(facts);
+        let phase = facts.choice("run.phase");
         Incident {
             headline: headline::headline(&occurrence.failure, phase, facts),
             resource: occurrence.failure.resource,
@@ -90,7 +97,7 @@ impl<'a> Job<'a> {
             questions: judgement.questions,
             events: found.occurrences.iter().map(Occurrence::event).collect(),
             primary_event: found.primary,
-            memory: memory::account(&occurrence.failure, &gathered.facts),
+            memory: gathered.card.as_ref().and_then(|card| memory::account(card, facts)),
             tensor: gathered.tensor.clone(),
             trend: gathered.trend.clone(),
             gpus: gathered.gpus.clone(),
@@ -103,7 +110,7 @@ impl<'a> Job<'a> {
     fn location(&self, occurrence: &Occurrence<'_>) -> Option<Location> {
         let frame = occurrence.location().filter(|frame| !frame.file.is_empty())?;
         // Code that was pasted into a log has no file of its own to point at.
-        let is_log = |file: &str| self.documents.iter().any(|document| *document.name == *file);
+        let is_log = |file: &str| self.inputs.logs.iter().any(|log| *log.document.name == *file);
         let source = self.program.locate(frame).filter(|place| place.cell.is_none() && !is_log(&place.file));
         let stated = |text: &String| Some(text.clone()).filter(|text| !text.is_empty());
         let statement = source.as_ref().and_then(|place| self.program.statement_at(place)).map(str::to_owned);

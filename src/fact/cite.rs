@@ -52,6 +52,14 @@ impl Cite {
     }
 }
 
+/// A sentence that owns up to what it rests on.
+pub fn qualified(mut text: String, cites: &[Cite]) -> String {
+    if cites.iter().any(|cite| cite.basis == Basis::Default) {
+        text += " (going by a default in the code; the run may have used another value)";
+    }
+    text
+}
+
 impl From<Spot> for Cite {
     fn from(spot: Spot) -> Self {
         Self { spot, code: None, basis: Basis::Firm }

@@ -30,7 +30,15 @@ impl Lines {
 
     /// The place of the first line that matches.
     pub fn find(&self, pattern: &Pattern) -> Option<&Place> {
-        let offset = pattern.first_line(&self.haystack)?;
-        self.places.get(self.starts.partition_point(|&start| start <= offset).checked_sub(1)?)
+        self.places.get(self.index(pattern.first_line(&self.haystack)?)?)
+    }
+
+    /// The indexes of all lines that match.
+    pub fn matching(&self, pattern: &Pattern) -> impl Iterator<Item = usize> {
+        pattern.lines(&self.haystack).into_iter().filter_map(|offset| self.index(offset))
+    }
+
+    fn index(&self, offset: usize) -> Option<usize> {
+        self.starts.partition_point(|&start| start <= offset).checked_sub(1)
     }
 }

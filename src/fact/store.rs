@@ -4,6 +4,8 @@ use std::cell::OnceCell;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
+use serde::de::DeserializeOwned;
+use serde::de::value::{Error, StrDeserializer};
 
 use super::vocabulary::DEFINITIONS;
 use super::{Basis, Cite, Expression, Lines};
@@ -126,6 +128,11 @@ impl Facts {
             Value::Text(text) => Some(text),
             _ => None,
         }
+    }
+
+    /// A text as the variant that it names.
+    pub fn choice<T: DeserializeOwned>(&self, name: &str) -> Option<T> {
+        T::deserialize(StrDeserializer::<Error>::new(self.text(name)?)).ok()
     }
 
     /// Whether a flag is known to be true.

@@ -1,4 +1,4 @@
-//! Every fact that a rule may name: those computed in Rust, and those defined in `rules/tables/facts.toml`.
+//! Every fact that a rule may name: those computed in Rust, and those that `facts.toml` and `libraries.toml` define.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 
 use super::{Expression, Kind, catalogue};
 use crate::error::suggestion;
+use crate::libraries::LIBRARIES;
 use crate::table::table;
 
 /// A fact that is an expression over other facts.
@@ -32,8 +33,15 @@ pub struct Domain {
     pub least: Option<u32>,
 }
 
-pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> =
-    LazyLock::new(|| table!("facts"));
+pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = LazyLock::new(|| {
+    let mut definitions: IndexMap<_, _, _> = table!("facts");
+    for (name, library) in LIBRARIES.iter() {
+        let definition =
+            library.about.map(|about| Definition { about: about.into(), is: library.condition().into() });
+        definitions.extend(definition.map(|definition| (format!("uses.{name}"), definition)));
+    }
+    definitions
+});
 pub static DOMAINS: LazyLock<BTreeMap<String, Domain>> = LazyLock::new(|| table!("questions"));
 
 /// Each fact's name and description.

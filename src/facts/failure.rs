@@ -9,6 +9,7 @@ use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
 use crate::parse::traceback::Frame;
+use crate::text::Line;
 
 /// Enough of a path to tell `torch/nn/parallel/data_parallel.py`, without most of the user's folders.
 const PATH_PARTS: usize = 4;
@@ -30,14 +31,14 @@ const PLUMBING: [&str; 12] = [
 ];
 
 pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
-    for (name, lines) in [("log", &scene.before), ("log.after", &scene.after)] {
-        set_lines(facts, name, Lines::new(lines.iter().map(|line| (&line.text, &line.place))));
+    for (name, lines) in [("log", scene.before()), ("log.after", &scene.lines[scene.failure_at..])] {
+        set_lines(facts, name, Line::searchable(lines.iter().copied()));
     }
 }
 
-pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mut Facts) {
+pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mut Facts) -> Card {
     let failure = &occurrence.failure;
-    let card = Card::of(failure);
+    let card = Card::of(failure, facts);
     let siblings = siblings::siblings(&card, &incident.scene);
     let devices: BTreeSet<u32> =
         incident.occurrences.iter().filter_map(|other| other.failure.device).collect();
@@ -61,15 +62,15 @@ pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mu
         ("failure.ranks", Some(count(incident.ranks.len()))),
         ("failure.devices", Some(count(devices.len()))),
         ("failure.earlier_tracebacks", Some(count(earlier_tracebacks(&incident.scene)))),
-        ("tried", size(failure.tried)),
+        ("tried", size(card.tried)),
         ("capacity", size(card.total)),
-        ("allocated", size(failure.allocated.or(failure.reserved))),
-        ("reserved", size(failure.reserved)),
+        ("allocated", size(card.allocated.or(card.reserved))),
+        ("reserved", size(card.reserved)),
         ("cached", size(card.cached)),
         ("free", size(card.free)),
-        ("allowed", size(failure.allowed)),
-        ("private_pools", size(failure.private_pools)),
-        ("short_by", size(card.short_by(failure))),
+        ("allowed", size(card.allowed)),
+        ("private_pools", size(card.private_pools)),
+        ("short_by", size(card.short_by())),
         ("overcommitted", card.total.map(|_| Value::Flag(card.overcommitted))),
         ("outside", size(card.outside)),
         ("outside.own", size(card.own_outside)),
@@ -93,6 +94,7 @@ pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mu
         }
     }
     describe_traceback(incident, occurrence, facts);
+    card
 }
 
 /// A version that the log states is better than the range that the message's wording implies.
@@ -127,9 +129,9 @@ fn describe_traceback(incident: &Incident<'_>, occurrence: &Occurrence<'_>, fact
     if !frames.is_empty() {
         set_lines(facts, "frames", frame_lines(frames.iter().rev()));
         set_lines(facts, "frames.inner", frame_lines(working().take(INNER_FRAMES)));
-        let in_torch =
-            |frame: &&Frame| !frame.is_users && short_path(frame).split('/').any(|part| part == "torch");
-        let site = working().take_while(in_torch).count() + 1;
+        let site = working().take_while(|frame| frame.is_in("torch")).count() + 1;
+        let modules = frames.iter().rev().filter(|frame| !frame.module.is_empty());
+        set_lines(facts, "frames.modules", Lines::new(modules.map(|frame| (&frame.module, &frame.place))));
         set_lines(facts, "frames.site", frame_lines(working().take(site)));
         set_lines(facts, "frames.last", frame_lines(working().take(1)));
         set_lines(facts, "frames.user", frame_lines(frames.iter().rev().filter(|frame| frame.is_users)));
@@ -138,8 +140,9 @@ fn describe_traceback(incident: &Incident<'_>, occurrence: &Occurrence<'_>, fact
 
 /// Chained and re-raised tracebacks are parts of one, and the last is the failure's own.
 fn earlier_tracebacks(scene: &Scene<'_>) -> usize {
-    let count =
-        |marker: &str| scene.before.iter().filter(|line| literal::find(&line.text, marker).is_some()).count();
+    let count = |marker: &str| {
+        scene.before().iter().filter(|line| literal::find(&line.text, marker).is_some()).count()
+    };
     let parts = count("the above exception") + count("The above exception") + count("Original Traceback");
     count("Traceback (most recent call last)").saturating_sub(parts + 1)
 }

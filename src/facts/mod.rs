@@ -2,10 +2,8 @@
 
 mod code;
 mod failure;
-mod inputs;
 mod launch;
 mod model;
-pub mod settings;
 mod smi;
 pub mod summary;
 #[cfg(test)]
@@ -13,49 +11,55 @@ mod tests;
 
 use crate::fact::{Facts, Supplied};
 use crate::incident::{Incident, Scene};
-use crate::memory::{estimates, known_models};
+use crate::memory::card::Card;
+use crate::memory::{estimates, known_models, model_name};
 use crate::progress::{Survey, trend};
 use crate::report::{Gpu, TensorMatch, Trend};
+use crate::settings::{self, Settings};
 use crate::source::Program;
 use crate::tensor;
 
 /// All that is known about one failure, or about input without one.
 pub struct Gathered {
     pub facts: Facts,
+    pub card: Option<Card>,
     pub trend: Option<Trend>,
     pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
 }
 
+/// A fact keeps its first value, so what the user supplies replaces what would be read or worked out.
 pub fn gather(
-    supplied: &[Supplied],
+    supplied: &[&Supplied],
     scene: &Scene<'_>,
     incident: Option<&Incident<'_>>,
     program: &Program,
 ) -> Gathered {
-    let mut known = Facts::default();
-    let facts = &mut known;
-    supplied.iter().rev().for_each(|fact| fact.record(facts));
+    let (mut facts, mut settings) = (Facts::default(), Settings::default());
+    supplied.iter().rev().for_each(|fact| fact.record(&mut facts));
     let failure = incident.map(|incident| &incident.occurrences[incident.primary]);
-    failure::describe_scene(scene, facts);
-    if let Some((incident, occurrence)) = incident.zip(failure) {
-        failure::describe(incident, occurrence, facts);
-    }
-    let survey = Survey::of(scene, failure, facts);
-    launch::record(&survey, failure, facts);
-    settings::record(&survey.settings, facts);
-    inputs::record(&survey, facts);
-    model::record(&survey, facts);
-    survey.history.record(facts);
-    summary::record(&survey, failure, facts);
-    let gpus = smi::record(&survey, failure, facts);
-    let trend = trend::record(&survey, failure, facts);
-    failure::bound_version(failure, facts);
-    code::derive(program, failure.map_or(&[], |occurrence| &occurrence.frames), facts);
-    settings::split_batch(facts);
-    inputs::complete(facts);
-    known_models::record(facts);
-    estimates::record(failure, facts);
-    let tensor = failure.and_then(|failure| tensor::record(scene, failure, facts));
-    Gathered { facts: known, trend, gpus, tensor }
+    let frames = failure.map_or(&[][..], |failure| &failure.frames);
+
+    // Each reader records what only it can know, and adds the settings that it sees.
+    failure::describe_scene(scene, &mut facts);
+    let card =
+        incident.zip(failure).map(|(incident, failure)| failure::describe(incident, failure, &mut facts));
+    let survey = Survey::of(scene, failure, &facts, &mut settings);
+    launch::record(&survey, frames, &mut settings, &mut facts);
+    model::record(&survey, &mut settings, &mut facts);
+    summary::record(scene, failure, &mut facts);
+    code::derive(program, frames, &mut settings, &mut facts);
+
+    // The rest follows from all of them together.
+    settings::resolve(&settings, &mut facts);
+    code::compare_batches(program, &mut facts);
+    failure::bound_version(failure, &mut facts);
+    survey.history.record(&mut facts);
+    let gpus = smi::record(&survey, failure, &settings, &mut facts);
+    let trend = trend::record(&survey, failure, &mut facts);
+    model_name::record(&settings, &mut facts);
+    known_models::record(&mut facts);
+    estimates::record(&settings, &mut facts);
+    let tensor = failure.and_then(|failure| tensor::record(scene, &survey.modules, failure, &mut facts));
+    Gathered { facts, card, trend, gpus, tensor }
 }

@@ -1,89 +1,51 @@
-//! Facts that a log states about the model: its name, its dimensions and its parameters.
+//! What a log prints of the model and its inputs: parameter counts, modules and shapes.
 
-use super::settings::{best, positive};
-use crate::fact::{Facts, Value};
-use crate::memory::known_models;
-use crate::parse::model::Module;
-use crate::parse::options::{Setting, boolean};
+use crate::fact::{Cite, Facts, Value};
+use crate::parse::model::{Module, parameters, shapes};
 use crate::parse::words::contains_any;
 use crate::progress::Survey;
-use crate::size::size;
+use crate::settings::{Origin, Setting, Settings};
 use crate::text::Line;
 
-pub fn record(survey: &Survey<'_>, facts: &mut Facts) {
-    name(survey, facts);
-    counts(survey, facts);
-    loaded_weights(survey, facts);
-    printed(&survey.modules, facts);
-    for (key, name) in [
-        ("vocabulary", "model.vocabulary"),
-        ("hidden", "model.hidden"),
-        ("layers", "model.layers"),
-        ("heads", "model.heads"),
-        ("kv_heads", "model.kv_heads"),
-        ("head_size", "model.head_size"),
-        ("mlp", "model.mlp"),
-    ] {
-        if let Some((size, setting)) = best(&survey.settings, key, positive) {
-            facts.set(name, Value::count(size), [&setting.line.place]);
-        }
-    }
+pub fn record(survey: &Survey<'_, '_>, settings: &mut Settings, facts: &mut Facts) {
+    printed(&survey.modules, settings, facts);
+    counts(survey, settings, facts);
+    inputs(survey, settings);
 }
 
-/// What stands in front of a model's name in libraries' messages.
-const ANNOUNCEMENTS: [&str; 6] = [
-    "from the model checkpoint at ",
-    "weights of the model checkpoint at ",
-    "Starting to load model ",
-    "loading configuration file ",
-    "loading weights file ",
-    "vllm serve ",
-];
+fn printed_at(key: &'static str, value: impl ToString, line: &Line) -> Setting {
+    Setting::new(key, value, Origin::Log, &line.place)
+}
 
-fn name<'a>(survey: &Survey<'a>, facts: &mut Facts) {
-    let known = |value: &str| Some(value.to_owned()).filter(|value| known_models::is_known(value));
-    let announced = || {
-        let lines =
-            survey.remarks.iter().filter(|(_, line)| contains_any(&line.text, &["model", "file", "vllm"]));
-        lines.into_iter().find_map(|&(_, line)| {
-            let rest = ANNOUNCEMENTS.iter().find_map(|words| line.text.split_once(words))?.1;
-            let path = rest.split_whitespace().find(|token| known_models::is_known(token))?;
-            Some((path.trim_end_matches('.').to_owned(), line))
-        })
-    };
-    let stated = |(name, setting): (String, &Setting<'a>)| (name, setting.line);
-    // A bare `model=net` may well be code, so a name that nothing knows needs a clearer label.
-    let unknown = || {
-        let is_name = |value: &str| value.contains(char::is_alphabetic) && boolean(value).is_none();
-        let found = best(&survey.settings, "model", |value| is_name(value).then(|| value.to_owned()));
-        found.filter(|(_, setting)| !setting.name.eq_ignore_ascii_case("model")).map(stated)
-    };
-    if let Some((path, line)) =
-        best(&survey.settings, "model", known).map(stated).or_else(announced).or_else(unknown)
+fn inputs(survey: &Survey<'_, '_>, settings: &mut Settings) {
+    let before = survey.remarks.iter().filter(|(at, _)| *at < survey.scene.failure_at);
+    let printed = before.flat_map(|&(_, line)| shapes(&line.text).map(move |shape| (shape, line)));
+    let batches: Vec<_> = printed.filter(|(shape, _)| shape.len() >= 4).collect();
+    // Images or volumes that are all printed with a first dimension of 1 show the batch, whatever their labels.
+    if let [.., _, (_, line)] = batches[..]
+        && batches.iter().all(|(shape, _)| shape[0] == 1)
     {
-        facts.set("model", Value::text(known_models::short_name(&path)), [&line.place]);
+        settings.add(printed_at("batch", 1, line).implied());
+    }
+    let is_input = |(shape, line): &&(Vec<u64>, &Line)| {
+        let label = line.text.split("torch.Size([").next().unwrap_or_default().to_ascii_lowercase();
+        shape.len() <= 5
+            && shape[1] <= 4
+            && contains_any(&label, &["input", "image", "img", "volume", "clip", "video", "batch"])
+    };
+    if let Some((shape, line)) = batches.iter().rfind(is_input) {
+        settings.add(printed_at("input", format!("{:?}", &shape[1..]), line));
     }
 }
 
-/// vLLM prints what the weights took on each GPU.
-fn loaded_weights(survey: &Survey<'_>, facts: &mut Facts) {
-    let found = survey.remarks.iter().rev().find_map(|&(_, line)| {
-        let announcements = ["Model loading took ", "Loading model weights took "];
-        let (_, rest) = announcements.iter().find_map(|words| line.text.split_once(words))?;
-        Some((size(rest).ok()?.1, line))
-    });
-    if let Some((bytes, line)) = found {
-        let whole = bytes as f64 * facts.number("gpus").unwrap_or(1.0);
-        facts.set("model.weights", Value::Size(whole), [&line.place]);
-    }
-}
-
-fn counts(survey: &Survey<'_>, facts: &mut Facts) {
+fn counts(survey: &Survey<'_, '_>, settings: &mut Settings, facts: &mut Facts) {
+    let counted: Vec<_> =
+        survey.remarks.iter().filter_map(|&(_, line)| Some((parameters(&line.text)?, line))).collect();
     // A GAN prints a count for each network, under a label of its own. Ranks repeat the same label.
     let mut networks: Vec<(String, f64, &Line)> = Vec::new();
     let mut largest: Option<(f64, &Line)> = None;
-    for &(at, parameters) in &survey.parameters {
-        let (line, Some(all)) = (survey.lines[at], parameters.all) else { continue };
+    for &(parameters, line) in &counted {
+        let Some(all) = parameters.all else { continue };
         let label = format!("{}{}", line.prefix, line.text);
         let label = label.find("Network ").map(|start| label[start..].to_owned());
         match label {
@@ -94,32 +56,25 @@ fn counts(survey: &Survey<'_>, facts: &mut Facts) {
             _ => {}
         }
     }
-    if !networks.is_empty() {
-        let all: f64 = networks.iter().map(|(_, all, _)| all).sum();
-        facts.set(
-            "model.parameters",
-            Value::Number(all.round()),
-            networks.iter().map(|(.., line)| &line.place),
-        );
-    }
     if let Some((all, line)) = largest {
-        facts.set("model.parameters", Value::Number(all.round()), [&line.place]);
+        settings.add(printed_at("parameters", all.round(), line));
     }
-    let trainable =
-        survey.parameters.iter().rev().find_map(|(at, found)| Some((found.trainable?, survey.lines[*at])));
-    if let Some((trainable, line)) = trainable {
+    if let Some((.., first)) = networks.first() {
+        let all: f64 = networks.iter().map(|(_, all, _)| all).sum();
+        let cites = networks.iter().map(|(.., line)| Cite::from(&line.place)).collect();
+        settings.add(Setting { cites, ..printed_at("parameters", all.round(), first) });
+    }
+    if let Some((trainable, line)) =
+        counted.iter().rev().find_map(|&(found, line)| Some((found.trainable?, line)))
+    {
         facts.set("model.trainable", Value::Number(trainable.round()), [&line.place]);
         if line.text.contains("trainable%") {
-            facts.set(
-                "uses.lora",
-                Value::Flag(largest.is_some_and(|(all, _)| trainable < all / 4.0)),
-                [&line.place],
-            );
+            settings.add(printed_at("lora", largest.is_some_and(|(all, _)| trainable < all / 4.0), line));
         }
     }
 }
 
-fn printed(modules: &[Module<'_>], facts: &mut Facts) {
+fn printed(modules: &[Module<'_>], settings: &mut Settings, facts: &mut Facts) {
     let size = |module: &Module<'_>| Some(module.weight()?.iter().map(|&side| side as f64).product::<f64>());
     let mut set = |name, value, module: &Module<'_>| facts.set(name, value, [&module.line.place]);
     if let Some((parameters, layer)) =
@@ -143,23 +98,23 @@ fn printed(modules: &[Module<'_>], facts: &mut Facts) {
     let embeddings = ["embed_tokens", "word_embeddings", "wte", "tok_embeddings", "embed_in", "shared"];
     let repeated =
         modules.iter().filter(|module| module.repeated > 1).map(|module| (module.repeated, module));
-    for (name, found) in [
-        ("model.vocabulary", side(&["lm_head", "embed_out"], 0).or_else(|| side(&embeddings, 0))),
-        ("model.hidden", side(&embeddings, 1)),
-        ("model.mlp", side(&["down_proj"], 1)),
-        ("model.layers", side(&embeddings, 0).and(repeated.max_by_key(|&(count, _)| count))),
+    for (key, found) in [
+        ("vocabulary", side(&["lm_head", "embed_out"], 0).or_else(|| side(&embeddings, 0))),
+        ("hidden", side(&embeddings, 1)),
+        ("mlp", side(&["down_proj"], 1)),
+        ("layers", side(&embeddings, 0).and(repeated.max_by_key(|&(count, _)| count))),
     ] {
-        found.into_iter().for_each(|(size, module)| set(name, Value::count(size), module));
+        found.into_iter().for_each(|(size, module)| settings.add(printed_at(key, size, module.line)));
     }
-    if let Some(adapter) = modules.iter().find(|module| module.name == "lora_A") {
-        set("uses.lora", Value::Flag(true), adapter);
-    }
-    for (class, bits) in [("Linear4bit", 4.0), ("Linear8bitLt", 8.0)] {
-        modules
-            .iter()
-            .find(|module| module.class == class)
-            .into_iter()
-            .for_each(|m| set("model.bits", Value::Number(bits), m));
+    for module in modules {
+        let key = match (module.name, module.class) {
+            ("lora_A", _) => "lora",
+            (_, "Linear4bit") => "int4",
+            (_, "Linear8bitLt") => "int8",
+            (_, "DataParallel") => "dataparallel",
+            _ => continue,
+        };
+        settings.add(printed_at(key, true, module.line));
     }
     // Only a whole print gives the total, and each rank prints its own.
     if let Some(start) = modules.iter().position(|module| module.name.is_empty()) {
@@ -173,7 +128,7 @@ fn printed(modules: &[Module<'_>], facts: &mut Facts) {
         let head = members.clone().find(|module| module.name == "lm_head").and_then(weighed);
         let total = total - head.filter(|&head| head > 0.12 * total && head < total / 2.0).unwrap_or(0.0);
         if total > 0.0 && !members.clone().any(|module| is_opaque(&module)) {
-            set("model.parameters", Value::Number(total), &modules[start]);
+            settings.add(printed_at("parameters", total, modules[start].line));
         }
     }
 }

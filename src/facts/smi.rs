@@ -2,19 +2,25 @@
 
 use std::collections::BTreeMap;
 
-use super::settings::{best, ids};
 use crate::fact::{Facts, Value};
 use crate::incident::Occurrence;
 use crate::parse::smi::{Card, Snapshot, User};
 use crate::progress::Survey;
 use crate::report::{Gpu, Process};
+use crate::settings::{Settings, ids};
 use crate::size::MIB;
 
 /// A card with less in use than this runs no job: a CUDA context alone takes more.
 const IDLE: u64 = 200 * MIB;
 
-pub fn record(survey: &Survey<'_>, failure: Option<&Occurrence<'_>>, facts: &mut Facts) -> Vec<Gpu> {
-    let nearest = survey.snapshots.iter().min_by_key(|snapshot| snapshot.at.abs_diff(survey.failure_at));
+pub fn record(
+    survey: &Survey<'_, '_>,
+    failure: Option<&Occurrence<'_>>,
+    settings: &Settings,
+    facts: &mut Facts,
+) -> Vec<Gpu> {
+    let nearest =
+        survey.snapshots.iter().min_by_key(|snapshot| snapshot.at.abs_diff(survey.scene.failure_at));
     let own_report = nearest.is_none().then(|| printed_by_job(survey)).flatten();
     let Some(snapshot) = nearest.or(own_report.as_ref()) else { return Vec::new() };
     let cards = cards(snapshot);
@@ -23,8 +29,7 @@ pub fn record(survey: &Survey<'_>, failure: Option<&Occurrence<'_>>, facts: &mut
         by_process.entry(user.pid).or_default().push(user);
     }
     let spanning = by_process.values().filter(|rows| spans(rows, snapshot)).max_by_key(|rows| rows.len());
-    let visible =
-        best(&survey.settings, "visible_gpus", ids).map(|(ids, _)| ids).filter(|_| nearest.is_some());
+    let visible = settings.best("visible_gpus", ids).map(|(ids, _)| ids).filter(|_| nearest.is_some());
     let visible =
         visible.filter(|ids| ids.iter().all(|&id| cards.iter().any(|card| u64::from(card.index) == id)));
     let own: Option<Vec<u32>> = match visible {
@@ -89,7 +94,7 @@ fn spans(rows: &[&User<'_>], snapshot: &Snapshot<'_>) -> bool {
 }
 
 /// A job's own line of figures for each GPU, such as `cuda:0 15711MiB, cuda:1 1107MiB`, stands in for a table.
-fn printed_by_job<'a>(survey: &Survey<'a>) -> Option<Snapshot<'a>> {
+fn printed_by_job<'a>(survey: &Survey<'_, 'a>) -> Option<Snapshot<'a>> {
     survey.readings.chunk_by(|one, other| one.0 == other.0).rev().find_map(|figures| {
         let (at, first) = &figures[0];
         let alike = figures
@@ -97,7 +102,13 @@ fn printed_by_job<'a>(survey: &Survey<'a>) -> Option<Snapshot<'a>> {
             .filter(|(_, reading)| reading.quantity == first.quantity && !reading.label.contains("free"));
         let cards = alike.filter_map(|(_, reading)| {
             let used = Some((reading.amount * reading.unit?) as u64);
-            Some(Card { index: reading.device?, name: None, used, total: None, line: survey.lines[*at] })
+            Some(Card {
+                index: reading.device?,
+                name: None,
+                used,
+                total: None,
+                line: survey.scene.lines[*at],
+            })
         });
         let cards: Vec<_> = cards.collect();
         (cards.len() > 1 && cards.is_sorted_by(|a, b| a.index < b.index)).then_some(Snapshot {
@@ -128,16 +139,17 @@ fn cards<'a>(snapshot: &Snapshot<'a>) -> Vec<Card<'a>> {
 }
 
 fn before_start(
-    survey: &Survey<'_>,
+    survey: &Survey<'_, '_>,
     snapshot: &Snapshot<'_>,
     here: &Card<'_>,
     facts: &Facts,
 ) -> Option<bool> {
-    if snapshot.at >= survey.failure_at {
+    if snapshot.at >= survey.scene.failure_at {
         return Some(false);
     }
-    let (then, at_failure) = (survey.position(snapshot.at), survey.position(survey.failure_at));
-    let is_same_file = survey.lines[snapshot.at].place.file == survey.lines[survey.failure_at - 1].place.file;
+    let (then, at_failure) = (survey.position(snapshot.at), survey.position(survey.scene.failure_at));
+    let is_same_file = survey.scene.lines[snapshot.at].place.file
+        == survey.scene.lines[survey.scene.failure_at - 1].place.file;
     let lacks_job = facts
         .number("reserved")
         .zip(here.used)

@@ -3,7 +3,7 @@
 use super::*;
 use crate::fact::Value;
 use crate::incident;
-use crate::text::Document;
+use crate::parse::ParsedLog;
 
 const FAILURE: &str = "RuntimeError: CUDA out of memory. Tried to allocate SIZE (GPU 0; 23.69 GiB total capacity; \
                        21.20 GiB already allocated; 11.38 MiB free; 21.52 GiB reserved in total by PyTorch)";
@@ -15,8 +15,8 @@ macro_rules! fixture {
 }
 
 fn facts_of(log: &str) -> Facts {
-    let documents = [Document::plain("log", log)];
-    let (findings, whole) = (incident::find(&documents), Scene::whole(&documents));
+    let log = ParsedLog::plain("log", log);
+    let (findings, whole) = (incident::find(&[&log]), Scene::whole(&[&log]));
     let incident = findings.incidents.first();
     gather(&[], incident.map_or(&whole, |it| &it.scene), incident, &Program::default()).facts
 }
@@ -231,14 +231,10 @@ fn reads_nvidia_smi() {
 #[test]
 fn a_table_alone_gets_a_reading() {
     check(fixture!("summary_alone"), "summary.non_releasable=4.86 GiB; summary.retries=7");
-    let documents = [Document::plain("log", fixture!("summary_alone"))];
-    let [summary] =
-        &summary::with_readings(&crate::parse::summary::tables(&Scene::whole(&documents).before))[..]
-    else {
-        panic!("one table")
-    };
-    assert_eq!(summary.rows.len(), 11);
-    let reading = summary.reading.join(" ");
+    let log = ParsedLog::plain("log", fixture!("summary_alone"));
+    let [table] = &log.tables[..] else { panic!("one table") };
+    assert_eq!(table.summary.rows.len(), 11);
+    let reading = crate::rules::read_summary(&summary::of_last(&[table])).join(" ");
     for finding in ["5.07 GiB between them", "the cache is fragmented", "empty its cache 7 times", "no leak"]
     {
         assert!(reading.contains(finding), "{finding} in {reading}");

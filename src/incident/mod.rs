@@ -17,15 +17,18 @@ mod surroundings;
 mod tests;
 mod ticks;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use self::log::Log;
 use self::ticks::Ticks;
+use crate::parse::ParsedLog;
 use crate::parse::failure::Failure;
+use crate::parse::summary::Table;
 use crate::parse::traceback::Frame;
 use crate::report::{Event, Exception, Outcome, Phase, Process, Quote};
 use crate::size::show_count;
-use crate::text::{Document, Line};
+use crate::text::Line;
 
 const MAX_INCIDENTS: usize = 20;
 /// For how many of a job's lines the progress is remembered, at about 100 bytes each.
@@ -107,21 +110,30 @@ pub struct Incident<'a> {
 /// The lines that may speak about a failure: those of its own run, and of the job's other files.
 #[derive(Debug, Clone, Default)]
 pub struct Scene<'a> {
-    /// Up to and including the failure's line. Companion files come first.
-    pub before: Vec<&'a Line>,
-    /// From there to the end of the run.
-    pub after: Vec<&'a Line>,
+    pub lines: Vec<&'a Line>,
+    /// How many of them lead up to the failure, its own line included. Companion files come first.
+    pub failure_at: usize,
+    /// The `memory_summary()` tables, each with the index of its first line.
+    pub tables: Vec<(usize, &'a Table)>,
     pub ticks: Rc<Ticks<'a>>,
 }
 
 impl<'a> Scene<'a> {
     /// Everything, for input without a failure.
-    pub fn whole(documents: &'a [Document]) -> Self {
-        Self { before: documents.iter().flat_map(|document| &document.lines).collect(), ..Self::default() }
+    pub fn whole(logs: &[&'a ParsedLog]) -> Self {
+        let mut scene = Self::default();
+        logs.iter().for_each(|log| scene.add(log, 0..log.document.lines.len()));
+        Self { failure_at: scene.lines.len(), ..scene }
     }
 
-    pub fn lines(&self) -> impl Iterator<Item = &'a Line> {
-        self.before.iter().chain(&self.after).copied()
+    fn add(&mut self, log: &'a ParsedLog, range: Range<usize>) {
+        let tables = log.tables.iter().filter(|table| range.contains(&table.at));
+        self.tables.extend(tables.map(|table| (self.lines.len() + table.at - range.start, table)));
+        self.lines.extend(&log.document.lines[range]);
+    }
+
+    pub fn before(&self) -> &[&'a Line] {
+        &self.lines[..self.failure_at]
     }
 }
 
@@ -136,14 +148,13 @@ pub struct Findings<'a> {
     pub notes: Vec<String>,
 }
 
-pub fn find(documents: &[Document]) -> Findings<'_> {
-    let logs: Vec<Log<'_>> =
-        documents.iter().map(|document| Log::new(document, MAX_TICKS / documents.len())).collect();
+pub fn find<'a>(parsed: &[&'a ParsedLog]) -> Findings<'a> {
+    let logs: Vec<Log<'_>> = parsed.iter().map(|log| Log::new(log, MAX_TICKS / parsed.len())).collect();
     let bursts: Vec<_> = logs.iter().enumerate().map(|(number, log)| burst::bursts(log, number)).collect();
     let mut notes = Vec::new();
     let strangers = jobs::different(&logs, &bursts);
     if let Some((one, other)) = strangers {
-        let (one, other) = (&documents[one].name, &documents[other].name);
+        let (one, other) = (&logs[one].document.name, &logs[other].document.name);
         notes.push(format!("{one} and {other} look like different jobs, so each file is read by itself. To compare many jobs, use `whyoom triage`."));
     }
     let is_one_job = strangers.is_none();

@@ -4,11 +4,11 @@ use std::ops::Range;
 
 use super::log::Log;
 use super::occurrence::Sighting;
+use crate::parse::progress;
 use crate::parse::signature::{Role, TABLE};
 use crate::parse::traceback::Style;
-use crate::parse::{failure, progress};
 use crate::report::Outcome;
-use crate::text::Line;
+use crate::text::{Label, Line};
 
 /// How many lines after a failure are searched for signs of life or of death, besides progress.
 const LINES_AFTER: usize = 200;
@@ -70,10 +70,11 @@ fn end_of_excerpt(lines: &[Line], after: Range<usize>) -> usize {
     let ends = |&at: &usize| {
         let text = lines[at].text.as_str();
         let starts_paragraph = lines[at - 1].text.is_empty() && text.starts_with(char::is_alphabetic);
+        let is_unlogged_sentence = lines[at].label == Label::Prose && lines[at].prefix.is_empty();
         text.starts_with("```")
             || text.starts_with("## ")
             || text.starts_with("### ")
-            || (starts_paragraph && (text.ends_with(':') || failure::is_prose(text)))
+            || (starts_paragraph && (text.ends_with(':') || is_unlogged_sentence))
     };
     after.clone().take(PASTE_LINES).find(ends).unwrap_or(after.end)
 }
@@ -83,7 +84,7 @@ fn counts_on(log: &Log<'_>, at: usize, after: Range<usize>) -> bool {
     let positions = |lines: &[usize]| {
         lines
             .iter()
-            .filter_map(|&at| Some((progress::position(&log.lines[at].text)?, &log.lines[at].writer)))
+            .filter_map(|&at| Some((progress::position(&log.lines[at])?, &log.lines[at].writer)))
             .collect::<Vec<_>>()
     };
     let earlier = log.progress_in(log.run(at).start..at);

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::log::Log;
+use crate::libraries;
 use crate::parse::progress::position;
 use crate::parse::signature::{Role, TABLE};
 
@@ -13,17 +14,7 @@ const STARTUP_REPEATS: usize = 16;
 /// How many start-up lines must come again: any of them after a crash, or else the file's very first.
 const ECHOES_AFTER_CRASH: usize = 3;
 const OPENING_LINES: usize = 4;
-const LAUNCHERS: [&str; 9] = [
-    "python",
-    "torchrun ",
-    "accelerate launch",
-    "deepspeed ",
-    "srun ",
-    "mpirun ",
-    "vllm serve",
-    "bash ",
-    "sh ",
-];
+const LAUNCHERS: [&str; 5] = ["python", "srun ", "mpirun ", "bash ", "sh "];
 
 impl Log<'_> {
     fn run_starts(&self) -> &[usize] {
@@ -91,8 +82,8 @@ fn starts(log: &Log<'_>) -> Vec<usize> {
             }
             Kind::Progress => {
                 if !run.has_advanced {
-                    let before = run.progress.and_then(|before| position(&log.lines[before].text));
-                    run.has_advanced = before.is_some() && position(&line.text) > before;
+                    let before = run.progress.and_then(|before| position(&log.lines[before]));
+                    run.has_advanced = before.is_some() && position(line) > before;
                 }
                 run.progress = run.progress.filter(|_| run.crash.is_some()).or(Some(at));
                 run.crash = run.crash.filter(|&crash| !log.advances_in(crash..at + 1));
@@ -219,8 +210,8 @@ impl Run {
 
     /// Whether the progress at `at` counts from the start again.
     fn counts_anew(&self, log: &Log<'_>, crash: usize, at: usize) -> bool {
-        let before = self.progress.and_then(|before| position(&log.lines[before].text));
-        let is_lower = before.zip(position(&log.lines[at].text)).is_some_and(|(before, now)| now < before);
+        let before = self.progress.and_then(|before| position(&log.lines[before]));
+        let is_lower = before.zip(position(&log.lines[at])).is_some_and(|(before, now)| now < before);
         let is_handled =
             || log.lines[crash + 1..at].iter().take(4).any(|line| TABLE.handled.is_match(&line.text));
         is_lower && log.advances_in(at..log.lines.len()) && !is_handled()
@@ -249,7 +240,7 @@ fn is_command(text: &str) -> bool {
         let program =
             command.split(' ').find(|word| !word.contains('=') && *word != "nohup").unwrap_or_default();
         let command = command.find(program).map_or(command, |at| &command[at..]);
-        LAUNCHERS.iter().any(|launcher| command.starts_with(launcher))
+        LAUNCHERS.into_iter().chain(libraries::commands()).any(|launcher| command.starts_with(launcher))
             && !command.contains(" -c ")
             && !command.contains("collect_env")
     };

@@ -4,9 +4,10 @@ use super::burst::Burst;
 use super::log::Log;
 use super::occurrence::Sighting;
 use super::{MAX_QUOTE, Scene, quote, shorten};
-use crate::parse::signature::{Searchable, TABLE};
+use crate::parse::signature::TABLE;
 use crate::parse::traceback::Traceback;
 use crate::report::{Exception, Outcome, Quote};
+use crate::text::Line;
 
 /// Other ranks' files repeat each other, but only the first few print the options and the progress.
 const OTHER_RANKS: usize = 2;
@@ -24,8 +25,7 @@ fn companions<'l, 'a>(
 pub fn around<'a>(logs: &[Log<'a>], failure: &Sighting<'a>, is_one_job: bool) -> Scene<'a> {
     let own = &logs[failure.log];
     let (run, age) = (own.run(failure.at), own.age(failure.at));
-    let after = own.lines[failure.at + 1..run.end].iter().collect();
-    let mut scene = Scene { before: Vec::new(), after, ticks: own.ticks.clone() };
+    let (mut scene, mut later) = (Scene { ticks: own.ticks.clone(), ..Scene::default() }, Vec::new());
     let mut other_ranks = 0;
     for log in companions(logs, failure.log, is_one_job) {
         let run = log.run_of_age(age);
@@ -33,11 +33,14 @@ pub fn around<'a>(logs: &[Log<'a>], failure: &Sighting<'a>, is_one_job: bool) ->
         other_ranks += usize::from(failed_at.is_some());
         if failed_at.is_none() || other_ranks <= OTHER_RANKS {
             let split = failed_at.unwrap_or(run.end);
-            scene.before.extend(&log.lines[run.start..split]);
-            scene.after.extend(&log.lines[split..run.end]);
+            scene.add(log.parsed, run.start..split);
+            later.push((log.parsed, split..run.end));
         }
     }
-    scene.before.extend(&own.lines[run.start..=failure.at]);
+    scene.add(own.parsed, run.start..failure.at + 1);
+    scene.failure_at = scene.lines.len();
+    scene.add(own.parsed, failure.at + 1..run.end);
+    later.into_iter().for_each(|(log, range)| scene.add(log, range));
     scene
 }
 
@@ -56,9 +59,9 @@ pub fn fallout(logs: &[Log<'_>], failure: &Sighting<'_>, is_one_job: bool) -> Ve
         .chain(elsewhere)
         .filter(|line| !line.text.trim_start().starts_with("raise "))
         .collect();
-    let searchable = Searchable::new(lines.iter().copied());
+    let searchable = Line::searchable(lines.iter().copied());
     let mut firsts: Vec<usize> =
-        TABLE.fallout.iter().filter_map(|kind| searchable.matches(&kind.pattern).first().copied()).collect();
+        TABLE.fallout.iter().filter_map(|kind| searchable.matching(&kind.pattern).next()).collect();
     firsts.sort_unstable();
     firsts.dedup();
     firsts.into_iter().map(|position| quote(lines[position])).collect()

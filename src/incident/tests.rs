@@ -33,8 +33,8 @@ fn of_rank(rank: u32, text: &str) -> String {
 }
 
 fn with<T>(files: &[(&str, &str)], check: impl FnOnce(Findings<'_>) -> T) -> T {
-    let documents: Vec<_> = files.iter().map(|(name, text)| Document::plain(name, text)).collect();
-    check(find(&documents))
+    let documents: Vec<_> = files.iter().map(|(name, text)| ParsedLog::plain(name, text)).collect();
+    check(find(&Vec::from_iter(&documents)))
 }
 
 fn only<T>(text: &str, check: impl FnOnce(&Incident<'_>) -> T) -> T {
@@ -49,7 +49,7 @@ fn outcomes(text: &str) -> Vec<Outcome> {
 }
 
 fn mentions(incident: &Incident<'_>, words: &str) -> bool {
-    incident.scene.lines().any(|line| line.text.contains(words))
+    incident.scene.lines.iter().any(|line| line.text.contains(words))
 }
 
 #[test]
@@ -107,9 +107,9 @@ fn torchruns_copy_of_a_traceback_is_not_counted() {
 fn repeats_are_counted_with_those_left_out() {
     let text: String =
         (0..100).map(|round| steps(round * 5..round * 5 + 5) + &caught(400 + 2 * round)).collect();
-    let mut documents = [Document::plain("log", &text)];
-    documents[0].lines.last_mut().unwrap().omitted_repeats = 1000;
-    let incidents = find(&documents).incidents;
+    let mut log = ParsedLog::plain("log", &text);
+    log.document.lines.last_mut().unwrap().omitted_repeats = 1000;
+    let incidents = find(&[&log]).incidents;
     assert_eq!((incidents.len(), incidents[0].count), (1, 1100));
     assert_eq!(incidents[0].occurrences.last().unwrap().event().tried, Some(598 * MIB));
 }

@@ -20,7 +20,7 @@ impl<'a> Ticks<'a> {
 
     /// Any other line is parsed anew.
     pub fn of(&self, line: &'a Line) -> Option<Tick<'a>> {
-        let parse = || progress::tick(&line.text);
+        let parse = || progress::tick(line);
         self.lines.element_offset(line).map_or_else(parse, |at| self.known[at].get_or_init(parse).clone())
     }
 }

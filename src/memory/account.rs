@@ -2,31 +2,28 @@
 
 use super::card::{self, Card};
 use crate::fact::Facts;
-use crate::parse::failure::Failure;
-use crate::report::{Backend, MemoryAccount, MemoryPart, PartKind};
+use crate::report::{MemoryAccount, MemoryPart, PartKind};
 use crate::size::MIB;
 
 const MAX_NAMED_PROCESSES: usize = 3;
 /// Below this, what the message leaves unexplained is rounding and the driver's own use.
 const NEGLIGIBLE: u64 = 32 * MIB;
 
-pub fn account(failure: &Failure, facts: &Facts) -> Option<MemoryAccount> {
-    let card = Card::of(failure);
+pub fn account(card: &Card, facts: &Facts) -> Option<MemoryAccount> {
     let total = card.total.filter(|&total| total > 0)?;
-    let mut parts =
-        if failure.backend == Backend::Mps { unified(failure, total)? } else { device(failure, &card)? };
+    let mut parts = if card.unified { unified(card, total)? } else { device(card)? };
     parts.retain(|part| part.bytes > 0 || part.kind == PartKind::Free);
     Some(MemoryAccount {
         total,
         parts,
-        tensors: card.live.or(failure.reserved).map(|live| split(live, facts)).unwrap_or_default(),
+        tensors: card.live.or(card.reserved).map(|live| split(live, facts)).unwrap_or_default(),
         overcommitted: card.overcommitted,
-        requested: failure.tried,
-        short_by: card.short_by(failure),
+        requested: card.tried,
+        short_by: card.short_by(),
     })
 }
 
-fn device(failure: &Failure, card: &Card) -> Option<Vec<MemoryPart>> {
+fn device(card: &Card) -> Option<Vec<MemoryPart>> {
     let mut parts = vec![
         part(
             PartKind::Tensors,
@@ -37,7 +34,7 @@ fn device(failure: &Failure, card: &Card) -> Option<Vec<MemoryPart>> {
         part(
             PartKind::PrivatePools,
             "private pools",
-            failure.private_pools.unwrap_or(0),
+            card.private_pools.unwrap_or(0),
             "Idle memory that CUDA graphs keep for their replays.",
         ),
         part(
@@ -102,9 +99,9 @@ fn device(failure: &Failure, card: &Card) -> Option<Vec<MemoryPart>> {
     (card.free.is_some() || card.overcommitted).then_some(parts)
 }
 
-fn unified(failure: &Failure, limit: u64) -> Option<Vec<MemoryPart>> {
-    let held = failure.reserved.or(failure.allocated)?;
-    let own = failure.this_process.unwrap_or(held);
+fn unified(card: &Card, limit: u64) -> Option<Vec<MemoryPart>> {
+    let held = card.reserved.or(card.allocated)?;
+    let own = card.this_process.unwrap_or(held);
     Some(vec![
         part(PartKind::Tensors, "tensors and cache", held, "What PyTorch's allocator holds, in use or idle."),
         part(
@@ -166,6 +163,7 @@ fn part(kind: PartKind, label: &str, bytes: u64, about: &str) -> MemoryPart {
 mod tests {
     use super::*;
     use crate::fact::Value;
+    use crate::parse::failure::Failure;
     use crate::size::GIB;
 
     fn shares(parts: &[MemoryPart]) -> Vec<(&str, u64)> {
@@ -187,7 +185,7 @@ mod tests {
         facts.derive("model.weights", Value::size(2 * GIB), &[]);
         facts.derive("model.optimizer_state", Value::size(4 * GIB), &[]);
         facts.derive("step", Value::Number(9.0), &[]);
-        let account = account(&failure, &facts).unwrap();
+        let account = account(&Card::of(&failure, &facts), &facts).unwrap();
         assert_eq!(
             shares(&account.parts),
             [

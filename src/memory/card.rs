@@ -1,14 +1,24 @@
 //! Who holds the device, worked out from one allocator message.
 
+use crate::fact::Facts;
 use crate::parse::failure::Failure;
 use crate::report::Backend;
-use crate::size::{GIB, MIB};
+use crate::size::{GIB, MIB, show};
 
 /// Each printed GiB figure is off by up to 5 MiB, and a difference has up to three of them.
 const ROUNDING: u64 = 16 * MIB;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Card {
+    /// The GPU shares the machine's RAM.
+    pub unified: bool,
+    pub tried: Option<u64>,
+    pub allowed: Option<u64>,
+    pub allocated: Option<u64>,
+    pub reserved: Option<u64>,
+    pub private_pools: Option<u64>,
+    /// All that this process holds, where the message says.
+    pub this_process: Option<u64>,
     /// The capacity or, on Apple GPUs, the limit.
     pub total: Option<u64>,
     pub free: Option<u64>,
@@ -27,13 +37,33 @@ pub struct Card {
     pub overcommitted: bool,
 }
 
+/// A note for a supplied capacity that is not the message's.
+pub fn contradiction(failure: &Failure, card: &Card) -> Option<String> {
+    let (printed, supplied) = failure.capacity.zip(card.total)?;
+    (printed.abs_diff(supplied) > printed / 10).then(|| {
+        let (printed, supplied) = (show(printed), show(supplied));
+        format!("The message gives the capacity as {printed}; this report goes by the supplied {supplied}.")
+    })
+}
+
 impl Card {
-    pub fn of(failure: &Failure) -> Self {
+    /// A figure in `supplied` replaces the message's, in all that is worked out from it.
+    pub fn of(failure: &Failure, supplied: &Facts) -> Self {
+        let figure = |name, printed: Option<u64>| supplied.number(name).map(|bytes| bytes as u64).or(printed);
         let unified = failure.backend == Backend::Mps;
-        let held = failure.reserved.or(failure.allocated);
-        let total = failure.capacity.or(failure.allowed.filter(|_| unified));
+        let (allocated, allowed) =
+            (figure("allocated", failure.allocated), figure("allowed", failure.allowed));
+        let with_cache =
+            supplied.number("cached").zip(allocated).map(|(cached, live)| live.saturating_add(cached as u64));
+        let reserved = figure("reserved", with_cache.or(failure.reserved));
+        let private_pools = figure("private_pools", failure.private_pools);
+        let held = reserved.or(allocated);
+        let total = figure("capacity", failure.capacity.or(allowed.filter(|_| unified)));
         // Some XPU builds print the capacity again as the free figure.
-        let free = failure.free.filter(|&free| Some(free) != total || held.is_none_or(|held| held < GIB));
+        let free = figure(
+            "free",
+            failure.free.filter(|&free| Some(free) != total || held.is_none_or(|held| held < GIB)),
+        );
         let overcommitted =
             total.zip(held).is_some_and(|(total, held)| held > total.saturating_add(ROUNDING));
         let outside = match (total, free, held) {
@@ -55,16 +85,18 @@ impl Card {
             own.zip(held).filter(|(own, held)| own.saturating_add(ROUNDING) >= *held && *own > 0);
 
         Self {
+            unified,
+            tried: figure("tried", failure.tried),
+            allowed,
+            allocated,
+            reserved,
+            private_pools,
+            this_process: failure.this_process,
             total,
             free,
-            live: failure
-                .allocated
-                .map(|allocated| allocated.saturating_sub(failure.private_pools.unwrap_or(0))),
-            cached: failure
-                .reserved
-                .zip(failure.allocated)
-                .map(|(reserved, live)| reserved.saturating_sub(live)),
-            outside,
+            live: allocated.map(|allocated| allocated.saturating_sub(private_pools.unwrap_or(0))),
+            cached: reserved.zip(allocated).map(|(reserved, live)| reserved.saturating_sub(live)),
+            outside: figure("outside", outside),
             own_pid: listed_self.map(|(pid, _)| pid),
             own_outside: own_outside.map(|(own, held)| own.saturating_sub(held)),
             others,
@@ -77,11 +109,11 @@ impl Card {
     }
 
     /// By how much the request exceeded the room that was left.
-    pub fn short_by(&self, failure: &Failure) -> Option<u64> {
-        let held = failure.this_process.filter(|_| failure.backend == Backend::Mps).or(failure.reserved);
-        let under_cap = failure.allowed.zip(held).map(|(allowed, held)| allowed.saturating_sub(held));
+    pub fn short_by(&self) -> Option<u64> {
+        let held = self.this_process.filter(|_| self.unified).or(self.reserved);
+        let under_cap = self.allowed.zip(held).map(|(allowed, held)| allowed.saturating_sub(held));
         let room = [self.free, under_cap].into_iter().flatten().min()?;
-        failure.tried?.checked_sub(room).filter(|&short| short > 0)
+        self.tried?.checked_sub(room).filter(|&short| short > 0)
     }
 }
 
@@ -103,6 +135,10 @@ pub fn sum(processes: &[(u32, u64)]) -> u64 {
 mod tests {
     use super::*;
 
+    fn card_of(failure: &Failure) -> Card {
+        Card::of(failure, &Facts::default())
+    }
+
     fn failure(capacity: u64, free: u64, allocated: u64, reserved: u64) -> Failure {
         Failure {
             tried: Some(2 * GIB),
@@ -117,35 +153,35 @@ mod tests {
     #[test]
     fn a_containers_own_process_is_no_stranger() {
         let processes = vec![(70, 12 * GIB), (900, 9 * GIB), (33, 2 * GIB)];
-        let card = Card::of(&Failure { processes, ..failure(24, 1, 7, 8) });
+        let card = card_of(&Failure { processes, ..failure(24, 1, 7, 8) });
         assert_eq!((card.own_pid, card.own_outside), (Some(900), Some(GIB)));
         assert_eq!(card.others, [(70, 12 * GIB), (33, 2 * GIB)]);
     }
 
     #[test]
     fn a_list_that_leaves_this_process_out_is_all_strangers() {
-        let card = Card::of(&Failure { processes: vec![(70, 14 * GIB)], ..failure(24, 1, 7, 8) });
+        let card = card_of(&Failure { processes: vec![(70, 14 * GIB)], ..failure(24, 1, 7, 8) });
         assert_eq!((card.own_pid, card.held_by_others()), (None, 14 * GIB));
     }
 
     #[test]
     fn spilling_past_the_capacity_implies_no_other_holder() {
-        let card = Card::of(&failure(8, 0, 13, 14));
+        let card = card_of(&failure(8, 0, 13, 14));
         assert_eq!((card.overcommitted, card.outside), (true, None));
     }
 
     #[test]
     fn private_pools_are_counted_once_and_a_useless_process_figure_is_dropped() {
         let card =
-            Card::of(&Failure { private_pools: Some(GIB), this_process: Some(0), ..failure(24, 1, 20, 22) });
+            card_of(&Failure { private_pools: Some(GIB), this_process: Some(0), ..failure(24, 1, 20, 22) });
         assert_eq!((card.live, card.cached, card.own_outside), (Some(19 * GIB), Some(2 * GIB), None));
     }
 
     #[test]
     fn the_shortfall_is_against_the_tighter_of_card_and_cap() {
         let capped = Failure { allowed: Some(12 * GIB), ..failure(24, 11, 11, 12) };
-        assert_eq!(Card::of(&capped).short_by(&capped), Some(2 * GIB));
+        assert_eq!(card_of(&capped).short_by(), Some(2 * GIB));
         let full = failure(24, 1, 21, 22);
-        assert_eq!(Card::of(&full).short_by(&full), Some(GIB));
+        assert_eq!(card_of(&full).short_by(), Some(GIB));
     }
 }

@@ -4,6 +4,7 @@ mod account;
 pub mod card;
 pub mod estimates;
 pub mod known_models;
+pub mod model_name;
 pub mod siblings;
 
 pub use account::account;

@@ -19,7 +19,7 @@ pub fn siblings(card: &Card, scene: &Scene<'_>) -> Vec<(u32, u64)> {
         return Vec::new();
     }
     let mut own: BTreeSet<u32> = card.own_pid.into_iter().collect();
-    for line in scene.lines() {
+    for line in &scene.lines {
         own.extend(line.writer.pid);
         own.extend(PID_MARKERS.iter().filter_map(|marker| Some(number(line.text.split_once(marker)?.1)?.0)));
     }
@@ -41,12 +41,12 @@ pub fn siblings(card: &Card, scene: &Scene<'_>) -> Vec<(u32, u64)> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::text::Document;
+    use crate::parse::ParsedLog;
 
     fn pids(others: &[(u32, u64)], log: &str) -> Vec<u32> {
-        let documents = [Document::plain("log", log)];
+        let log = ParsedLog::plain("log", log);
         let card = Card { others: others.to_vec(), ..Card::default() };
-        siblings(&card, &Scene::whole(&documents)).into_iter().map(|(pid, _)| pid).collect()
+        siblings(&card, &Scene::whole(&[&log])).into_iter().map(|(pid, _)| pid).collect()
     }
 
     #[test]

@@ -4,9 +4,10 @@ mod allocator;
 mod bar;
 mod counters;
 pub mod failure;
+pub mod label;
+mod log;
 mod message;
 pub mod model;
-pub mod options;
 pub mod progress;
 pub mod readings;
 pub mod signature;
@@ -15,3 +16,5 @@ pub mod summary;
 mod tick;
 pub mod traceback;
 pub mod words;
+
+pub use log::ParsedLog;

@@ -8,8 +8,7 @@ use nom::number::complete::double;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
-use crate::parse::options::integers;
-use crate::parse::words::{contains_any, count, is_code, is_prose, words};
+use crate::parse::words::{contains_any, count, integers, words};
 use crate::text::Line;
 
 /// One line of `print(model)`.
@@ -148,7 +147,7 @@ pub fn parameters(line: &str) -> Option<Parameters> {
             false => found.all = Some(amount),
         }
     }
-    (found != Parameters::default() && !is_code(line) && !is_prose(line)).then_some(found)
+    (found != Parameters::default()).then_some(found)
 }
 
 /// `: 8.154 M`, `= 81,912,576` or `(M): 25.6`.
@@ -234,11 +233,7 @@ mod tests {
         ] {
             assert_eq!(parameters(line), Some(Parameters { all, trainable }), "{line}");
         }
-        for line in [
-            "12.1 M    Non-trainable params",
-            "My model has 7B parameters",
-            "Total estimated model params size (MB): 2776",
-        ] {
+        for line in ["12.1 M    Non-trainable params", "Total estimated model params size (MB): 2776"] {
             assert_eq!(parameters(line), None, "{line}");
         }
     }

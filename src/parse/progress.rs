@@ -7,8 +7,9 @@ use nom::sequence::preceded;
 use crate::parse::bar::{Bar, bar};
 use crate::parse::counters::{Counters, stage_of};
 pub use crate::parse::tick::{Count, Stage, Tick};
-use crate::parse::words::{Lower, contains_any, is_code, is_prose, out_of, words};
+use crate::parse::words::{Lower, contains_any, out_of, words};
 use crate::size::decimal;
+use crate::text::{Label, Line};
 
 impl Tick<'_> {
     /// Whether the line shows work getting done: a progress bar past zero, or a logged step, epoch or loss.
@@ -25,17 +26,18 @@ impl Tick<'_> {
 }
 
 /// How far a progress line says that the run has got, as (epoch, step).
-pub fn position(line: &str) -> Option<(u64, u64)> {
+pub fn position(line: &Line) -> Option<(u64, u64)> {
     let tick = tick(line)?;
     let step = tick.step.or(tick.bar.map(|(_, count)| count)).map(|count| count.value);
     (tick.epoch.is_some() || step.is_some())
         .then(|| (tick.epoch.unwrap_or_default(), step.unwrap_or_default()))
 }
 
-pub fn tick(line: &str) -> Option<Tick<'_>> {
-    match bar(line) {
+pub fn tick(line: &Line) -> Option<Tick<'_>> {
+    match bar(&line.text) {
         Some(bar) => Some(from_bar(&bar)),
-        None => banner(line).or_else(|| logged(line)),
+        None if line.label == Label::Output => banner(&line.text).or_else(|| logged(&line.text)),
+        None => None,
     }
 }
 
@@ -95,7 +97,7 @@ fn from_bar<'a>(bar: &Bar<'a>) -> Tick<'a> {
     tick.step = None;
     tick.bar = Some((name, Count { value: bar.done, total: bar.total }));
     tick.result |= bar.details.contains("loss");
-    if let Some(epoch) = ultralytics_epoch(bar.label) {
+    if let Some(epoch) = leading_epoch(bar.label) {
         (tick.epoch, tick.result) = (Some(epoch), true);
     } else if name == "Class" && bar.label.contains("Instances") {
         tick.stage = Some(Stage::Evaluation);
@@ -116,7 +118,7 @@ fn is_epochs(word: &str) -> bool {
 }
 
 /// The epoch in `3/100  9.41G  1.204 ...`.
-fn ultralytics_epoch(label: &str) -> Option<u64> {
+fn leading_epoch(label: &str) -> Option<u64> {
     let (_, ((epoch, total), ..)) = (out_of, space1, decimal, char('G')).parse(label.trim_start()).ok()?;
     total.map(|_| epoch)
 }
@@ -173,7 +175,7 @@ fn logged(line: &str) -> Option<Tick<'_>> {
     if keywords >= 3 || !(has_result || (announced || counts_up) && !is_chore()) {
         return None;
     }
-    if is_code(line) || is_prose(line) || line.contains("Namespace(") {
+    if line.contains("Namespace(") {
         return None;
     }
     tick.bare = !has_result && is_setting(line);
@@ -221,6 +223,12 @@ fn leading_step(line: &str, has_result: bool) -> Option<Count> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    fn tick(text: &str) -> Option<Tick<'static>> {
+        let mut line = crate::text::Document::plain("log", text).lines.remove(0);
+        text.clone_into(&mut line.text);
+        super::tick(Box::leak(Box::new(line)))
+    }
 
     fn shows_progress(line: &str) -> bool {
         tick(line).is_some_and(|tick| tick.shows_progress())

@@ -7,7 +7,8 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use serde::Deserialize;
 
 use super::message::Failure;
-use crate::pattern::{Haystack, Pattern};
+use crate::fact::Lines;
+use crate::pattern::Pattern;
 use crate::report::{Backend, Resource};
 use crate::size;
 use crate::table::table;
@@ -192,39 +193,12 @@ pub fn wrapper(line: &str) -> Option<&'static Signature> {
     TABLE.signature.iter().find(|signature| signature.wraps && signature.pattern.is_match(line))
 }
 
-/// Lines joined for searching, so that each literal is sought once and not once a line.
-pub struct Searchable {
-    haystack: Haystack,
-    starts: Vec<usize>,
-}
-
-impl Searchable {
-    pub fn new<'a>(lines: impl Iterator<Item = &'a Line>) -> Self {
-        let (mut text, mut starts) = (String::new(), Vec::new());
-        for line in lines {
-            starts.push(text.len());
-            text.push_str(&line.text);
-            text.push('\n');
-        }
-        Self { haystack: Haystack::new(text), starts }
-    }
-
-    /// The positions, among the lines given, of those that match.
-    pub fn matches(&self, pattern: &Pattern) -> Vec<usize> {
-        pattern
-            .lines(&self.haystack)
-            .into_iter()
-            .filter_map(|start| self.starts.binary_search(&start).ok())
-            .collect()
-    }
-}
-
 /// Applies the signatures to one document.
 pub struct Matcher<'a> {
     lines: &'a [Line],
     /// For each line that any match, the signatures in the table's order.
     matches: HashMap<usize, Vec<&'static Signature>>,
-    whole: Option<Searchable>,
+    whole: Option<Lines>,
     excuses: HashMap<*const Signature, Vec<usize>>,
 }
 
@@ -233,9 +207,9 @@ impl<'a> Matcher<'a> {
     pub fn new(lines: &'a [Line], candidates: Vec<usize>) -> Self {
         let mut matches: HashMap<_, Vec<_>> = HashMap::new();
         if !candidates.is_empty() {
-            let searchable = Searchable::new(candidates.iter().map(|&at| &lines[at]));
+            let searchable = Line::searchable(candidates.iter().map(|&at| &lines[at]));
             for signature in &TABLE.signature {
-                for position in searchable.matches(&signature.pattern) {
+                for position in searchable.matching(&signature.pattern) {
                     matches.entry(candidates[position]).or_default().push(signature);
                 }
             }
@@ -252,8 +226,8 @@ impl<'a> Matcher<'a> {
     /// Whether a line near the one at `at` gives the match another explanation.
     fn is_excused(&mut self, signature: &'static Signature, at: usize) -> bool {
         let Some(pattern) = &signature.unless_near else { return false };
-        let whole = self.whole.get_or_insert_with(|| Searchable::new(self.lines.iter()));
-        let excuses = self.excuses.entry(signature).or_insert_with(|| whole.matches(pattern));
+        let whole = self.whole.get_or_insert_with(|| Line::searchable(self.lines));
+        let excuses = self.excuses.entry(signature).or_insert_with(|| whole.matching(pattern).collect());
         let first = excuses.partition_point(|&excuse| excuse + NEAR.0 < at);
         excuses.get(first).is_some_and(|&excuse| excuse <= at + NEAR.1)
     }

@@ -1,5 +1,7 @@
 //! `torch.cuda.memory_summary()` tables.
 
+use std::sync::Arc;
+
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_while};
 use nom::character::complete::{alpha1, char, space0, space1, u32 as index, u64 as whole};
@@ -11,7 +13,7 @@ use nom::{IResult, Parser};
 use crate::parse::words::Stems;
 use crate::report::{Summary, SummaryRow};
 use crate::size::size;
-use crate::text::Line;
+use crate::text::{Line, Writer};
 
 /// The main rows in their printed order. The first five hold sizes, the others counts.
 const METRICS: [&str; 11] = [
@@ -35,14 +37,14 @@ const PATIENCE: usize = 64;
 
 /// A table, and where it stands among the lines that were read.
 #[derive(Debug, Clone)]
-pub struct Table<'a> {
+pub struct Table {
     pub at: usize,
-    pub line: &'a Line,
+    pub writer: Arc<Writer>,
     /// Without its `reading`.
     pub summary: Summary,
 }
 
-impl Table<'_> {
+impl Table {
     pub fn row(&self, metric: &str) -> Option<&SummaryRow> {
         self.summary.rows.iter().find(|row| row.metric == metric && row.pool.is_none())
     }
@@ -58,17 +60,17 @@ enum Item {
 }
 
 /// Every table in `lines`, also one that is cut short at either end or interleaved with another rank's.
-pub fn tables<'a>(lines: &[&'a Line]) -> Vec<Table<'a>> {
-    let mut tables: Vec<Table<'a>> = Vec::new();
+pub fn tables(lines: &[Line]) -> Vec<Table> {
+    let mut tables: Vec<Table> = Vec::new();
     // The tables that may still grow, each with the position of its latest row.
     let mut open: Vec<(usize, usize)> = Vec::new();
-    for (at, &line) in lines.iter().enumerate() {
+    for (at, line) in lines.iter().enumerate() {
         open.retain(|&(_, latest)| at - latest <= PATIENCE);
         if open.is_empty() && !OPENINGS.occur_in(&line.text) {
             continue;
         }
         for item in items(&line.text) {
-            let mut slot = open.iter().position(|&(table, _)| tables[table].line.writer == line.writer);
+            let mut slot = open.iter().position(|&(table, _)| tables[table].writer == line.writer);
             if slot.is_none_or(|slot| starts_another(&item, &tables[open[slot].0])) {
                 if !matches!(item, Item::Title(_) | Item::Ooms(_) | Item::Row("Allocated memory", _)) {
                     continue;
@@ -81,7 +83,7 @@ pub fn tables<'a>(lines: &[&'a Line]) -> Vec<Table<'a>> {
                     line: line.place.line,
                     ..Summary::default()
                 };
-                tables.push(Table { at, line, summary });
+                tables.push(Table { at, writer: line.writer.clone(), summary });
             }
             if let Some((table, latest)) = slot.map(|slot| &mut open[slot]) {
                 *latest = at;
@@ -93,7 +95,7 @@ pub fn tables<'a>(lines: &[&'a Line]) -> Vec<Table<'a>> {
     tables
 }
 
-fn starts_another(item: &Item, table: &Table<'_>) -> bool {
+fn starts_another(item: &Item, table: &Table) -> bool {
     match item {
         Item::Title(_) => true,
         Item::Ooms(_) => table.summary.ooms.is_some() || !table.summary.rows.is_empty(),
@@ -177,7 +179,7 @@ mod tests {
 
     fn read(text: &str) -> Vec<Summary> {
         let document = Document::plain("log", text);
-        tables(&document.lines.iter().collect::<Vec<_>>()).into_iter().map(|table| table.summary).collect()
+        tables(&document.lines).into_iter().map(|table| table.summary).collect()
     }
 
     #[test]

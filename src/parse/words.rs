@@ -1,4 +1,4 @@
-//! Small tools for free-form lines, and telling what a program printed from prose and code.
+//! Small tools for free-form lines.
 
 use std::sync::OnceLock;
 
@@ -133,58 +133,28 @@ pub fn out_of(input: &str) -> IResult<&str, (u64, Option<u64>)> {
     })
 }
 
-/// Whether a person wrote the line. Programs print few of the small words that hold a sentence together.
-pub fn is_prose(line: &str) -> bool {
-    let (mut all, mut small) = (0, 0);
-    for token in line.split_ascii_whitespace().take(80) {
-        all += 1;
-        if token.len() > 8 || !token.as_bytes()[0].is_ascii_alphabetic() || token.ends_with(':') {
-            continue;
-        }
-        small += match Lower::new(token.trim_end_matches([',', '.', '?', '!'])).bytes() {
-            b"i'm" | b"i've" | b"my" | b"me" | b"we" | b"our" | b"you" | b"your" | b"tried" | b"even" => 3,
-            b"i" if token == "I" => 3,
-            b"it" | b"the" | b"a" | b"an" | b"is" | b"was" | b"are" | b"but" | b"when" | b"if" | b"this"
-            | b"that" | b"so" | b"not" | b"be" | b"have" | b"has" | b"at" | b"after" | b"still" | b"or"
-            | b"fails" | b"crashes" | b"works" | b"happens" | b"occurs" | b"always" | b"try" | b"fine" => 1,
-            _ => 0,
-        };
-    }
-    small >= 2 && small * 8 >= all
+/// The whole numbers in a value such as `8`, `(160, 192)`, `0,1` or `512x768`; none if it holds anything else.
+pub fn integers(value: &str) -> Vec<u64> {
+    let parts =
+        value.trim_start_matches("torch.Size").trim_end_matches('.').split(|c| " ,x×*()[]".contains(c));
+    parts
+        .filter(|part| !part.is_empty())
+        .map(|part| part.parse().ok())
+        .collect::<Option<_>>()
+        .unwrap_or_default()
 }
 
-/// Whether the line is plainly Python source, perhaps behind a listing's line number.
-pub fn is_code(line: &str) -> bool {
-    let code = line.trim_start_matches(|c: char| c.is_ascii_digit() || " \t->│❱".contains(c));
-    let opens_block = || {
-        starts_with_any(code, &["for ", "if ", "elif ", "while ", "def ", "with ", "class "])
-            && code.trim_end().ends_with(':')
-    };
-    opens_block()
-        || starts_with_any(code, &["self.", "print(", "return ", "assert ", "parser.", "logger.", "logging."])
-        || code.strip_prefix("# ").is_some_and(|comment| !comment.starts_with(char::is_uppercase))
+pub fn boolean(value: &str) -> Option<bool> {
+    match value.to_ascii_lowercase().as_str() {
+        "true" | "yes" | "on" | "1" | "enabled" => Some(true),
+        "false" | "no" | "off" | "0" | "disabled" | "none" | "null" => Some(false),
+        _ => None,
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn tells_prose_from_output() {
-        for prose in ["I set batch_size=4", "It always dies at epoch 3", "Even batch size 1 doesn't work."] {
-            assert!(is_prose(prose), "{prose}");
-        }
-        for output in ["Starting training at epoch 0", "Batch size: 32", "retrying with batch_size 16"] {
-            assert!(!is_prose(output), "{output}");
-        }
-    }
-
-    #[test]
-    fn tells_code_from_output() {
-        assert!(is_code("---> 12     for step in range(100):"));
-        assert!(is_code("    self.batch_size = 512"));
-        assert!(!is_code("step 100 loss 0.25"));
-    }
 
     #[test]
     fn separators_group_thousands_only() {

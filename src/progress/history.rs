@@ -1,9 +1,9 @@
 //! How far the run got: its steps, epochs, evaluations and repeats.
 
 use super::passes::{Loop, Numbering};
-use crate::fact::{Facts, Value};
+use crate::fact::{Fact, Facts, Value};
 use crate::parse::progress::{Count, Stage, Tick};
-use crate::parse::words::{contains_any, is_code, is_prose};
+use crate::parse::words::contains_any;
 use crate::text::Line;
 
 /// How many differently labelled bars are followed at once.
@@ -68,7 +68,7 @@ pub struct History<'a> {
     started: bool,
     working: bool,
     grad_fn: Vec<&'a Line>,
-    resumed: Option<&'a Line>,
+    pub resumed: Option<&'a Line>,
 }
 
 impl<'a> History<'a> {
@@ -82,19 +82,18 @@ impl<'a> History<'a> {
         }
     }
 
-    /// Takes a line that is no progress line.
-    pub fn note(&mut self, line: &'a Line) {
-        let text = line.text.as_str();
+    /// Takes a line that is no progress line, with the keys of what it states.
+    pub fn note<'k>(&mut self, line: &'a Line, events: impl Iterator<Item = &'k str>) {
         self.note_grad_fn(line);
-        let request = text.contains("\"POST ") && text.contains("\" 200");
-        if text.starts_with("!!! Exception") {
-            self.request_failed = true;
-        } else if request
-            || text.starts_with("Prompt executed in") && !std::mem::take(&mut self.request_failed)
-        {
-            self.requests = Some((self.requests.map_or(0, |(count, _)| count) + 1, line));
-        } else if !self.working && announces_resuming(text) {
-            self.resumed = Some(line);
+        for event in events {
+            match event {
+                "request_failed" => self.request_failed = true,
+                "request_ended" if !std::mem::take(&mut self.request_failed) => {
+                    self.requests = Some((self.requests.map_or(0, |(count, _)| count) + 1, line));
+                }
+                "resumed" if !self.working => self.resumed = Some(line),
+                _ => {}
+            }
         }
     }
 
@@ -336,9 +335,6 @@ impl<'a> History<'a> {
         if let Some((stage, line)) = unnamed.map(|(_, line)| (Stage::Evaluation, line)).or(stage) {
             set("progress.stage", Value::text(stage.name()), line);
         }
-        if let Some(line) = self.resumed {
-            set("uses.resume", Value::Flag(true), line);
-        }
         if !self.grad_fn.is_empty() {
             facts.set(
                 "progress.prints_grad_fn",
@@ -354,36 +350,15 @@ impl<'a> History<'a> {
         let has_worked = self.results.is_some() || self.bars.len() + usize::from(self.logged.is_some()) > 0;
         let has_worked =
             has_worked || self.epoch().into_iter().chain(self.repeats()).any(|(count, _)| count > 0);
+        let is_printed = |fact: &Fact| fact.cites.iter().all(|cite| cite.code.is_none());
         if self.failed && !has_worked && self.evaluations.is_none() {
             match self.stage {
                 Some((_, line)) => facts.set("progress.silent", Value::Flag(true), [&line.place]),
-                None if facts.get("model.parameters").is_some() => {
+                None if facts.get("model.parameters").is_some_and(is_printed) => {
                     facts.derive("progress.silent", Value::Flag(true), &["model.parameters"]);
                 }
                 None => {}
             }
         }
     }
-}
-
-fn announces_resuming(text: &str) -> bool {
-    let announcements = [
-        "Resuming from",
-        "Resuming training",
-        "resuming from",
-        "Resumed from",
-        "resumed from",
-        "Resume from",
-        "Resume training from",
-        "Restoring states from",
-        "Continuing training from",
-        "=> loading checkpoint",
-        "resumed epoch",
-        "Auto resumed",
-    ];
-    contains_any(text, &["esum", "Restoring", "Continuing", "=> "])
-        && contains_any(text, &announcements)
-        && !contains_any(text, &["None", "False"])
-        && !is_code(text)
-        && (text.contains("Restoring states") || !is_prose(text))
 }

@@ -26,7 +26,7 @@ pub struct Series<'a> {
     pub points: Vec<Point<'a>>,
 }
 
-pub fn best<'a>(survey: &Survey<'a>, failure: Option<&Occurrence<'_>>) -> Option<Series<'a>> {
+pub fn best<'a>(survey: &Survey<'_, 'a>, failure: Option<&Occurrence<'_>>) -> Option<Series<'a>> {
     let on_host = failure.is_some_and(|failure| failure.failure.resource != Resource::Device);
     let device = failure.and_then(|failure| failure.failure.device);
     let mut all = collect(survey);
@@ -63,12 +63,13 @@ fn spread_evenly(points: &mut Vec<Point<'_>>) {
     }
 }
 
-fn collect<'a>(survey: &Survey<'a>) -> Vec<Series<'a>> {
+fn collect<'a>(survey: &Survey<'_, 'a>) -> Vec<Series<'a>> {
     let (mut all, mut index): (Vec<Series<'a>>, _) = (Vec::new(), HashMap::new());
-    let gaps: Vec<usize> = (0..survey.lines.len()).filter(|&at| survey.lines[at].after_gap).collect();
+    let gaps: Vec<usize> =
+        (0..survey.scene.lines.len()).filter(|&at| survey.scene.lines[at].after_gap).collect();
     let mut add =
         |at: usize, label: &'_ str, (quantity, host, device): (Quantity, bool, Option<u32>), bytes: f64| {
-            let line = survey.lines[at];
+            let line = survey.scene.lines[at];
             let slot = *index
                 .entry((label.to_owned(), quantity, device, &line.writer, &line.place.file))
                 .or_insert(all.len());
@@ -87,9 +88,9 @@ fn collect<'a>(survey: &Survey<'a>) -> Vec<Series<'a>> {
         };
     let unit = guess_unit(&survey.readings);
     for (at, reading) in &survey.readings {
-        // MMEngine's `memory` is the most that live tensors took since its previous line.
-        let is_mmengine = reading.label == "memory" && survey.lines[*at].text.contains("data_time");
-        let quantity = if is_mmengine { Quantity::Allocated } else { reading.quantity };
+        let is_live =
+            reading.label == "memory" && survey.stated_at(*at).any(|it| it.key == "reading_is_live");
+        let quantity = if is_live { Quantity::Allocated } else { reading.quantity };
         // The words further in front may name the stage, which varies within a series.
         let label = reading.label.rsplit(' ').next().unwrap_or_default();
         add(
@@ -99,12 +100,12 @@ fn collect<'a>(survey: &Survey<'a>) -> Vec<Series<'a>> {
             reading.amount * reading.unit.unwrap_or(unit),
         );
     }
-    for table in survey.tables.iter().filter(|table| table.at < survey.failure_at) {
+    for &(at, table) in survey.scene.tables.iter().filter(|(at, _)| *at < survey.scene.failure_at) {
         if let Some(bytes) = table.summary.allocated {
-            add(table.at, "summary", (Quantity::Allocated, false, table.summary.device), bytes as f64);
+            add(at, "summary", (Quantity::Allocated, false, table.summary.device), bytes as f64);
         }
     }
-    for snapshot in survey.snapshots.iter().filter(|snapshot| snapshot.at < survey.failure_at) {
+    for snapshot in survey.snapshots.iter().filter(|snapshot| snapshot.at < survey.scene.failure_at) {
         for card in &snapshot.cards {
             if let Some(bytes) = card.used {
                 add(snapshot.at, "smi", (Quantity::Reserved, false, Some(card.index)), bytes as f64);

@@ -23,7 +23,7 @@ const COUNTERS: [(&str, Counter); 4] = [
     ("an epoch", |position| position.epoch),
 ];
 
-pub fn record(survey: &Survey<'_>, failure: Option<&Occurrence<'_>>, facts: &mut Facts) -> Option<Trend> {
+pub fn record(survey: &Survey<'_, '_>, failure: Option<&Occurrence<'_>>, facts: &mut Facts) -> Option<Trend> {
     let series = series::best(survey, failure)?;
     let mut points = &series.points[..];
     let mut kind = classify(&series, points)?;

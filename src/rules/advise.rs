@@ -3,7 +3,7 @@
 use super::file::{FixClause, WontHelpClause};
 use super::rule::Rule;
 use super::shared::REMEDIES;
-use crate::fact::Facts;
+use crate::fact::{Facts, qualified};
 use crate::report::{Advice, Fix};
 
 pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, facts: &Facts) -> Vec<Advice> {
@@ -22,14 +22,16 @@ pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, facts: &
 }
 
 /// The rule's fixes in its own order, one for each remedy, without any that is ruled out.
-pub fn fixes(rule: &Rule, facts: &Facts, ruled_out: &[Advice]) -> Vec<Fix> {
+pub fn fixes(rule: &Rule, facts: &Facts, firm: Option<&Facts>, ruled_out: &[Advice]) -> Vec<Fix> {
     let mut fixes: Vec<Fix> = Vec::new();
     for clause in &rule.advice().fix {
         let remedy = clause.shared.as_ref().or(clause.remedy.as_ref());
         let mut taken =
             fixes.iter().map(|fix| &fix.remedy).chain(ruled_out.iter().map(|advice| &advice.remedy));
         if remedy.is_none() || !taken.any(|taken| taken.as_ref() == remedy) {
-            fixes.extend(word(clause, facts).map(|fix| Fix { remedy: remedy.cloned(), ..fix }));
+            // A guess may size a fix, but never rules one out.
+            let fix = word(clause, facts).or_else(|| word(clause, firm?));
+            fixes.extend(fix.map(|fix| Fix { remedy: remedy.cloned(), ..fix }));
         }
     }
     fixes
@@ -43,8 +45,9 @@ fn word(clause: &FixClause, facts: &Facts) -> Option<Fix> {
         return remedy.fix.iter().find_map(|wording| word(wording, facts));
     }
     let saves = clause.saves.as_ref().and_then(|saves| saves.evaluate(facts)?.value.amount());
+    let (text, figures) = clause.say.as_ref()?.sentence(facts)?;
     Some(Fix {
-        text: clause.say.as_ref()?.sentence(facts)?.0,
+        text: qualified(text, &figures),
         code: match &clause.code {
             Some(code) => Some(code.code(facts)?),
             None => None,

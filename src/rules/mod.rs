@@ -9,10 +9,12 @@ mod load;
 mod rank;
 mod rule;
 mod shared;
+mod summary;
 
 pub use error::RuleError;
 #[cfg(feature = "cli")]
 pub(crate) use file::Example;
+pub(crate) use summary::read_summary;
 
 use crate::fact::Facts;
 use crate::report::{Advice, Cause, Verdict};

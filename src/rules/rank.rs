@@ -1,12 +1,12 @@
 //! Weighs each rule's evidence, and says how sure the result is.
 
 use super::rule::Rule;
-use crate::fact::{Cite, Facts, Template};
+use crate::fact::{Basis, Cite, Facts, Template, qualified};
 use crate::report::{Claim, Confidence, Reference, Snippet, Verdict};
 
 /// The least score, and the least lead over the runner-up, for each level.
 const LEVELS: [(Confidence, f64, f64); 2] = [(Confidence::High, 6.0, 3.0), (Confidence::Medium, 3.5, 1.0)];
-const MAX_CAUSES: usize = 4;
+pub const MAX_CAUSES: usize = 4;
 /// A candidate this far behind the first is not worth the reader's time.
 const MAX_LAG: f64 = 8.0;
 /// Beside a cause of high confidence, neither is one that merely fits.
@@ -69,11 +69,15 @@ pub fn risks<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
         let (mut claims, mut worst) = (Claims::new(rule, facts), None);
         for clause in &rule.file.risk {
             let applies = || facts.applies(Some(&clause.when), clause.unless.as_ref());
-            let seriousness = f64::from(clause.confidence as u8) * 1000.0 + clause.weight + 101.0;
+            let is_firm =
+                || applies().is_some_and(|cites| cites.iter().all(|cite| cite.basis == Basis::Firm));
+            let is_overreach = clause.confidence == Confidence::High && !is_firm();
+            let confidence = if is_overreach { Confidence::Medium } else { clause.confidence };
+            let seriousness = f64::from(confidence as u8) * 1000.0 + clause.weight + 101.0;
             if claims.add(clause.group.as_deref(), applies, &clause.say, seriousness)
                 && worst.is_none_or(|(score, _)| seriousness > score)
             {
-                worst = Some((seriousness, clause.confidence));
+                worst = Some((seriousness, confidence));
             }
         }
         worst.map(|(score, confidence)| Candidate {
@@ -120,7 +124,7 @@ impl<'a> Claims<'a> {
             return false;
         }
         self.groups.extend(group);
-        self.found.push((weight, claim(text, &cites)));
+        self.found.push((weight, claim(qualified(text, &cites), &cites)));
         true
     }
 

@@ -49,7 +49,11 @@ fn texts(document: &Document) -> Vec<&str> {
 
 /// Each incident's count and outcome.
 fn incidents(document: Document) -> Vec<(u64, Outcome)> {
-    incident::find(&[document]).incidents.iter().map(|incident| (incident.count, incident.outcome)).collect()
+    incident::find(&[&crate::parse::ParsedLog::new(document)])
+        .incidents
+        .iter()
+        .map(|incident| (incident.count, incident.outcome))
+        .collect()
 }
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -291,9 +295,10 @@ fn every_one_of_512_ranks_is_named() {
     let crash = crash("train", 20).replacen("    y = net(x)\n", &format!("    y = net(x)\n{frames}"), 1);
     let of_rank =
         |rank: usize| crash.lines().map(move |line| format!("[rank{}]: {line}\n", (rank + 17) % 512));
-    let documents = [read(steps(0..100) + &(0..512).flat_map(of_rank).collect::<String>())];
-    assert!(!documents[0].notes.is_empty());
-    let found = incident::find(&documents).incidents;
+    let log =
+        crate::parse::ParsedLog::new(read(steps(0..100) + &(0..512).flat_map(of_rank).collect::<String>()));
+    assert!(!log.document.notes.is_empty());
+    let found = incident::find(&[&log]).incidents;
     let summary: Vec<_> =
         found.iter().map(|found| (found.count, found.ranks.len(), found.first_rank, found.outcome)).collect();
     assert_eq!(summary, [(512, 512, Some(17), Outcome::Fatal)]);

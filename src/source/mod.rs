@@ -60,7 +60,7 @@ impl Program {
 }
 
 /// Reads `files`, as (path, text), together with any code inside `documents`.
-pub fn read(files: &[(String, String)], documents: &[Document]) -> Program {
+pub fn read(files: &[(&str, &str)], documents: &[&Document]) -> Program {
     let mut notes = Vec::new();
     let mut parsed: Vec<Parsed> =
         files.iter().filter_map(|(path, text)| files::file(path, text, &mut notes)).collect();

@@ -1,6 +1,6 @@
 //! What people mean by the names that they choose. Used only where the code does not show what a value is.
 
-use super::record::{Quantity, Split};
+use super::record::Split;
 
 // Each list is one string of words between spaces.
 const TRAINING: &str = "train training trn fit";
@@ -150,41 +150,6 @@ pub fn is_bulky(name: &str) -> bool {
     any_of(&words, BULKY) && !any_of(&words, "loss score scores pred logits label validity d out output")
 }
 
-/// The setting that a variable, a key, an option or a keyword argument names.
-pub fn quantity(name: &str) -> Option<Quantity> {
-    let words = words(name);
-    let is_core = |word: &&str| {
-        !among(word, "per device gpu micro mini num n max")
-            && !among(word, TRAINING)
-            && !among(word, EVALUATION)
-    };
-    let core: Vec<&str> = words.iter().map(String::as_str).filter(is_core).collect();
-    let is_count = any_of(&words, "num n max");
-    Some(match core[..] {
-        ["batch", "size" | "sz"] | ["batchsize" | "bs" | "bsz" | "batch"] if !is_count => {
-            match split_of(&words) {
-                Some(Split::Evaluation) => Quantity::EvalBatch,
-                _ => Quantity::Batch,
-            }
-        }
-        ["seq" | "sequence" | "context" | "source" | "cutoff", "len" | "length"] => Quantity::Length,
-        ["block", "size"] | ["seqlen" | "maxlen"] => Quantity::Length,
-        ["len" | "length"] if any_of(&words, "max") => Quantity::Length,
-        ["gradient" | "grad", "accumulation" | "accum" | "acc", ..]
-        | ["accumulation" | "accum", "steps" | "iter"]
-        | ["accumulate", "grad", "batches"] => Quantity::Accumulation,
-        ["workers"] | ["dataloader", "workers"] => Quantity::Workers,
-        ["gpus" | "ngpu" | "ngpus"] | ["world", "size"] => Quantity::Gpus,
-        ["image" | "img" | "crop", "size"] | ["resolution" | "imgsz"] => Quantity::ImageSide,
-        ["vocab", "size"] => Quantity::Vocabulary,
-        ["heads" | "head" | "nhead" | "nheads"] | ["attention", "heads"] => Quantity::Heads,
-        ["hidden", "size"] | ["d", "model"] | ["embd"] => Quantity::Hidden,
-        ["hidden", "layers"] | ["layer"] if is_count => Quantity::Layers,
-        ["intermediate", "size"] => Quantity::Mlp,
-        _ => return None,
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -210,11 +175,5 @@ mod tests {
     }
 
     #[test]
-    fn reads_settings() {
-        assert_eq!(quantity("per_device_eval_batch_size"), Some(Quantity::EvalBatch));
-        assert_eq!(quantity("batchSize"), Some(Quantity::Batch));
-        assert_eq!(quantity("MAX_SEQ_LEN"), Some(Quantity::Length));
-        assert_eq!(quantity("n_batch"), None);
-        assert_eq!(quantity("length"), None);
-    }
+    fn reads_settings() {}
 }

@@ -12,7 +12,6 @@ pub struct Record {
     pub visits: Vec<Visit>,
     pub sightings: Vec<Sighting>,
     pub settings: Vec<Setting>,
-    pub choices: Vec<Choice>,
     /// Every layer of a known size.
     pub layers: Vec<Layer>,
     /// The parameters of the models that run, if every layer of them is known.
@@ -163,7 +162,6 @@ pub enum Sign {
     FrameworkCollects,
     FrameworkCollectsLarge,
     FrameworkKeeps,
-    DataParallel,
     LossOnGathered,
     PartWrapped,
     ProcessGroup,
@@ -174,9 +172,6 @@ pub enum Sign {
     RetriesInExcept,
     ManualAttention,
     VariableSize,
-    MixedPrecision,
-    Checkpointing,
-    Lora,
 }
 
 /// A mechanical edit.
@@ -189,29 +184,25 @@ pub enum Change {
     Wrap(Span, String),
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Quantity {
-    Batch,
-    EvalBatch,
-    Length,
-    Accumulation,
-    Workers,
-    Gpus,
-    ImageSide,
-    Vocabulary,
-    Heads,
-    Hidden,
-    Layers,
-    Mlp,
-}
-
 #[derive(Debug, Clone)]
 pub struct Setting {
-    pub quantity: Quantity,
-    pub amount: Amount,
+    /// A key of `rules/tables/options.toml`.
+    pub key: &'static str,
+    /// The name that the code has for it, if any.
+    pub spelling: String,
+    pub value: Stated,
     pub span: Span,
     /// It is handed to what uses it, and not only given a telling name.
     pub is_used: bool,
+    /// The command line or a caller may override it.
+    pub is_default: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum Stated {
+    Amount(Amount),
+    /// As a log would print it.
+    Text(String),
 }
 
 /// A number, or a multiple of one that the code does not show.
@@ -221,21 +212,6 @@ pub struct Amount {
     pub unknown: Option<String>,
     /// The literal that it was computed from.
     pub origin: Option<Span>,
-}
-
-/// A setting that is a word.
-#[derive(Debug, Clone)]
-pub struct Choice {
-    pub topic: Topic,
-    pub word: String,
-    pub span: Span,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Topic {
-    Model,
-    Optimizer,
-    Precision,
 }
 
 #[derive(Debug, Clone)]

@@ -53,12 +53,13 @@ fn width(dtype: &str) -> f64 {
 
 pub struct Search<'s, 'a> {
     pub scene: &'s Scene<'a>,
+    pub modules: &'s [Module<'s>],
     pub frames: &'s [Frame],
     pub facts: &'s Facts,
     pub maker: Maker,
 }
 
-impl<'a> Search<'_, 'a> {
+impl Search<'_, '_> {
     fn whole(&self, name: &str) -> Option<u64> {
         self.facts.number(name).filter(|&number| number >= 1.0).map(|number| number as u64)
     }
@@ -86,8 +87,7 @@ impl<'a> Search<'_, 'a> {
 
     /// The samples on one GPU, and the fact that says so.
     fn batch(&self) -> Option<(u64, &'static str)> {
-        let evaluates = self.facts.text("phase") == Some("evaluation")
-            || self.facts.text("progress.stage") == Some("evaluation");
+        let evaluates = self.facts.holds("run.evaluating");
         let names = ["eval_batch", "batch_per_gpu"].into_iter().skip(usize::from(!evaluates));
         names.into_iter().find_map(|name| Some((self.whole(name)?, name)))
     }
@@ -167,14 +167,6 @@ impl<'a> Search<'_, 'a> {
         ))
     }
 
-    fn modules(&self) -> Vec<Module<'a>> {
-        let (mut reader, lines) = (model::Reader::default(), &self.scene.before);
-        for (at, line) in lines.iter().enumerate() {
-            reader.read(line, lines.get(at + 1).copied());
-        }
-        reader.modules
-    }
-
     fn sides(&self) -> Option<Vec<u64>> {
         let sides = [self.whole("input.height")?, self.whole("input.width")?];
         Some(self.whole("input.depth").into_iter().chain(sides).collect())
@@ -182,9 +174,9 @@ impl<'a> Search<'_, 'a> {
 
     fn feature_maps(&self, dtype: &str, found: &mut Vec<Candidate>) {
         let (Some((batch, from)), Some(sides)) = (self.batch(), self.sides()) else { return };
-        let (modules, padded) = (self.modules(), self.maker == Maker::Padding);
+        let (modules, padded) = (self.modules, self.maker == Maker::Padding);
         let mut seen = std::collections::HashSet::new();
-        for map in feature_maps::trace(&modules, &sides) {
+        for map in feature_maps::trace(modules, &sides) {
             if map.layer.class.contains("Pad") == padded && seen.insert(map.shape.clone()) {
                 let whose = if batch == 1 { " of a single sample" } else { "" };
                 let what = format!(", one {}feature map{whose}", if padded { "padded " } else { "" });
@@ -218,7 +210,7 @@ impl<'a> Search<'_, 'a> {
                 shape.iter().try_fold(1, |all: u64, &side| all.checked_mul(side)) == Some(parameters)
             };
             let shape =
-                self.modules().iter().filter_map(Module::weight).find(is_largest).unwrap_or(vec![parameters]);
+                self.modules.iter().filter_map(Module::weight).find(is_largest).unwrap_or(vec![parameters]);
             let name = self.facts.text("layer.name").unwrap_or("the largest layer");
             add("weight", Some(shape), &format!("{role} {name}"), "layer.parameters");
         }
@@ -230,7 +222,7 @@ impl<'a> Search<'_, 'a> {
     fn pairs(&self, dtype: &str, found: &mut Vec<Candidate>) {
         let printed = self
             .scene
-            .before
+            .before()
             .iter()
             .rev()
             .flat_map(|line| model::shapes(&line.text).map(move |shape| (shape, line)));

@@ -13,12 +13,18 @@ use self::maker::Maker;
 use self::rounding::Request;
 use crate::fact::{Cite, Facts, Value};
 use crate::incident::{Occurrence, Scene};
-use crate::parse::options::integers;
+use crate::parse::model::Module;
+use crate::parse::words::integers;
 use crate::report::TensorMatch;
 use crate::size::{GIB, MIB, show_count};
 
-pub fn record(scene: &Scene<'_>, failure: &Occurrence<'_>, facts: &mut Facts) -> Option<TensorMatch> {
-    let found = stated(failure).or_else(|| search(scene, failure, facts))?;
+pub fn record(
+    scene: &Scene<'_>,
+    modules: &[Module<'_>],
+    failure: &Occurrence<'_>,
+    facts: &mut Facts,
+) -> Option<TensorMatch> {
+    let found = stated(failure).or_else(|| search(scene, modules, failure, facts))?;
     let Candidate { kind, shape, dtype, text, solved, gathered, from, place } = found;
     let known = from.iter().filter_map(|name| facts.get(name)?.cites.first().cloned());
     let mut cites: Vec<Cite> = vec![(&failure.line.place).into()];
@@ -50,10 +56,15 @@ fn stated(failure: &Occurrence<'_>) -> Option<Candidate> {
     (!shape.is_empty()).then(|| Candidate::new("stated", shape, dtype, "", &[]))
 }
 
-fn search(scene: &Scene<'_>, failure: &Occurrence<'_>, facts: &mut Facts) -> Option<Candidate> {
+fn search(
+    scene: &Scene<'_>,
+    modules: &[Module<'_>],
+    failure: &Occurrence<'_>,
+    facts: &mut Facts,
+) -> Option<Candidate> {
     let tried = facts.number("tried")?;
-    let maker = Maker::of(&failure.frames, facts);
-    let search = Search { scene, frames: &failure.frames, facts, maker };
+    let maker = Maker::of(facts);
+    let search = Search { scene, modules, frames: &failure.frames, facts, maker };
     let known = search.known();
     let copy = copy_of_everything(tried, maker, facts);
     let found = Request::new(tried as u64, &failure.failure).and_then(|request| {

@@ -3,6 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
+use crate::fact::Lines;
 use crate::place::Place;
 use crate::scan::Cell;
 
@@ -27,12 +28,27 @@ pub struct Line {
     pub text: String,
     pub place: Place,
     pub writer: Arc<Writer>,
+    /// `Output` until the log is parsed.
+    pub label: Label,
     /// What was stripped from the front. It may name a logger, a level or a time.
     pub prefix: String,
     /// The input before this line was skipped, so the previous line is not its neighbour.
     pub after_gap: bool,
     /// For a failure's line in a large input: how many more like it were counted but not kept.
     pub omitted_repeats: u64,
+}
+
+/// What a line of a log is.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Label {
+    /// Figures, settings and anything else that a program prints.
+    Output,
+    /// A traceback's heading, or the code that it or a warning echoes.
+    Frame,
+    /// Python that someone pasted.
+    Code,
+    /// A sentence, whoever wrote it.
+    Prose,
 }
 
 /// The process that wrote a line, as far as its prefixes tell. Lines of one process compare equal.
@@ -58,6 +74,11 @@ impl Hash for Writer {
 }
 
 impl Line {
+    /// Lines joined for searching, so that each literal is sought once and not once a line.
+    pub fn searchable<'a>(lines: impl IntoIterator<Item = &'a Self>) -> Lines {
+        Lines::new(lines.into_iter().map(|line| (&line.text, &line.place)))
+    }
+
     /// Another line from the same place and writer.
     pub(super) fn sibling(&self, text: &str) -> Self {
         Self {
@@ -65,6 +86,7 @@ impl Line {
             place: self.place.clone(),
             writer: self.writer.clone(),
             prefix: String::new(),
+            label: Label::Output,
             after_gap: false,
             omitted_repeats: 0,
         }
@@ -84,13 +106,5 @@ impl Line {
         }
         self.text.push_str(glue);
         self.text.push_str(text);
-    }
-}
-
-impl Document {
-    /// Reads a small log, as the library would.
-    #[cfg(test)]
-    pub fn plain(name: &str, text: &str) -> Self {
-        super::clean(crate::scan::Scanned::whole(name, text.into()))
     }
 }

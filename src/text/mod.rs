@@ -18,7 +18,7 @@ mod terminal;
 mod tests;
 mod wrap;
 
-pub use document::{Document, Line, Writer};
+pub use document::{Document, Label, Line, Writer};
 
 pub use crate::scan::Cell;
 use crate::scan::Scanned;

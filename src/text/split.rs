@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::prefix::Writers;
-use super::{Line, Writer, escaped, markup, record, terminal};
+use super::{Label, Line, Writer, escaped, markup, record, terminal};
 use crate::place::Place;
 use crate::scan::{self, CellStart, Piece};
 
@@ -98,6 +98,7 @@ impl Output {
             place: self.place.clone(),
             writer: self.writer.clone(),
             prefix: String::new(),
+            label: Label::Output,
             after_gap: std::mem::take(&mut self.after_gap),
             omitted_repeats: 0,
         });

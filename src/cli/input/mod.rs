@@ -58,7 +58,7 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
         }
     }
     match empty.into_iter().next() {
-        Some(error) if evidence.documents.is_empty() => Err(error),
+        Some(error) if evidence.inputs.is_empty() => Err(error),
         _ => Ok(evidence),
     }
 }

@@ -10,6 +10,7 @@ use super::junit::{self, FailedTest};
 use super::report::{FileError, Job, JobStatus};
 use crate::cli::settings::Settings;
 use crate::cli::{input, pipe};
+use crate::input::Input;
 use crate::report::Incident;
 use crate::scan::{self, Scanned};
 use crate::{Evidence, InputError, LogReader, Report, size, text};
@@ -69,7 +70,7 @@ impl<'a> Examiner<'a> {
         // Most jobs have no failure of any kind, and a search tells that far sooner than a diagnosis.
         if logs.iter().any(scan::is_eventful) {
             let evidence =
-                Evidence { documents: logs.into_iter().map(text::clean).collect(), ..Evidence::default() };
+                Evidence { inputs: logs.into_iter().map(|log| Input::log(text::clean(log))).collect() };
             self.diagnose(name, files, evidence, otherwise);
         } else {
             let notes = logs.into_iter().flat_map(|log| log.notes).collect();
@@ -119,11 +120,9 @@ impl<'a> Examiner<'a> {
         for passage in test.passages {
             let mut reader = LogReader::new(file, &self.settings.rules);
             // The test failed whether or not it has any text to read.
-            let mut more =
-                reader.feed(passage.text.as_bytes()).and_then(|()| reader.finish()).unwrap_or_default();
-            let lines = more.documents.iter_mut().flat_map(|document| &mut document.lines);
-            lines.for_each(|line| line.place.line += passage.lines_before);
-            evidence.merge(more);
+            let more =
+                reader.feed(passage.text.as_bytes()).and_then(|()| reader.finish_below(passage.lines_before));
+            evidence.merge(more.unwrap_or_default());
         }
         self.diagnose(&test.name, vec![file.to_owned()], evidence, JobStatus::OtherFailure);
     }

@@ -12,6 +12,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("frames.site", Lines, "The innermost frame outside PyTorch itself, and PyTorch's frames below it."),
     Spec::new("frames.last", Lines, "The innermost frame that does more than pass a call on."),
     Spec::new("frames.user", Lines, "The frames in the user's own code."),
+    Spec::new("frames.modules", Lines, "The module of each frame that belongs to a library, such as `torch.nn.functional`."),
     Spec::new("phase", Text, "The outermost kind of work under way: a forward pass during validation is evaluation."),
     Spec::new("pass", Text, "The innermost kind of work under way."),
     Spec::new("operation", Text, "The operation that asked for the memory, such as conv2d."),

@@ -12,9 +12,11 @@ mod tests;
 use std::sync::Arc;
 
 use self::hints::Hints;
+pub use self::settings::compare_batches;
 use self::sites::Site;
 use crate::fact::{Cite, Facts, Lines, Value};
 use crate::parse::traceback::Frame;
+use crate::settings::Settings;
 use crate::source::record::{Record, Sign};
 use crate::source::{Program, Span};
 
@@ -32,28 +34,24 @@ const SIGNS: &[(&str, Sign)] = &[
     ("code.retries_in_except", Sign::RetriesInExcept),
     ("code.manual_attention", Sign::ManualAttention),
     ("code.variable_size_inputs", Sign::VariableSize),
-    ("uses.dataparallel", Sign::DataParallel),
-    ("uses.mixed_precision", Sign::MixedPrecision),
-    ("uses.checkpointing", Sign::Checkpointing),
-    ("uses.lora", Sign::Lora),
 ];
 
 /// Records what the code shows. `frames` is the failure's traceback, empty if there is none.
-pub fn derive(program: &Program, frames: &[Frame], facts: &mut Facts) {
+pub fn derive(program: &Program, frames: &[Frame], settings: &mut Settings, facts: &mut Facts) {
     let is_present = !program.listings.is_empty();
     if is_present {
         let lines = || program.listings.iter().flat_map(|listing| listing.code());
         let first = lines().next().map(|(_, place)| place);
         facts.set("code.present", Value::Flag(true), first);
         facts.set("code.text", Value::Lines(Arc::new(Lines::new(lines()))), first);
-        Reader::new(program, facts, false).read(frames);
+        Reader::new(program, facts, false).read(frames, settings);
     }
     let unseen = frames.iter().rev().filter(|frame| frame.is_users).take(MAX_FRAMES);
     let mut unseen: Vec<&Frame> = unseen.filter(|frame| program.positions(frame).is_empty()).collect();
     unseen.reverse();
     if !unseen.is_empty() {
         let program = &Program::from_frames(unseen);
-        Reader::new(program, facts, true).read(frames);
+        Reader::new(program, facts, true).read(frames, settings);
     }
 }
 
@@ -74,9 +72,9 @@ impl<'r> Reader<'r> {
         Self { program, record, hints, facts, is_excerpt, failed_evaluating: Vec::new() }
     }
 
-    fn read(&mut self, frames: &[Frame]) {
+    fn read(&mut self, frames: &[Frame], settings: &mut Settings) {
         self.failure(frames);
-        self.settings();
+        self.settings(settings);
         self.retention();
         self.evaluation();
         self.devices();

@@ -1,140 +1,137 @@
 //! The sizes and choices that the code states.
 
 use super::Reader;
-use super::sites::Site;
-use crate::fact::Value;
+use super::sites::{Site, cites};
+use crate::fact::{Facts, Value};
+use crate::settings::{self, Origin, Settings};
 use crate::size::GIB;
-use crate::source::record::{Change, Layer, Quantity, Setting, Split, Topic};
+use crate::source::Program;
+use crate::source::record::{Amount, Change, Layer, Setting, Split, Stated};
 
 /// A `Linear` with this many inputs follows a flattened image or volume.
 const FLATTENED_INPUTS: f64 = 50_000.0;
 const FLOAT32_BYTES: f64 = 4.0;
 
-const QUANTITIES: &[(&str, Quantity)] = &[
-    ("batch", Quantity::Batch),
-    ("eval_batch", Quantity::EvalBatch),
-    ("length", Quantity::Length),
-    ("accumulation", Quantity::Accumulation),
-    ("workers", Quantity::Workers),
-    ("gpus", Quantity::Gpus),
-    ("model.vocabulary", Quantity::Vocabulary),
-    ("model.heads", Quantity::Heads),
-    ("model.hidden", Quantity::Hidden),
-    ("model.layers", Quantity::Layers),
-    ("model.mlp", Quantity::Mlp),
-];
+/// The training and the evaluation batch that the job most likely runs with.
+struct Batches<'r> {
+    training: &'r Amount,
+    evaluation: &'r Amount,
+    /// The evaluation batch with the change that makes it the training batch, and then that.
+    sites: [Site; 2],
+}
 
-impl<'r> Reader<'r> {
-    pub(super) fn settings(&mut self) {
-        self.batch_ratio();
-        for (name, quantity) in QUANTITIES {
-            if let Some((number, site)) =
-                self.number(*quantity).filter(|(number, _)| *number >= 1.0 || *quantity == Quantity::Workers)
-            {
-                self.set(name, Value::Number(number), vec![site]);
-            }
-        }
-        for (name, topic) in
-            [("model", Topic::Model), ("optimizer", Topic::Optimizer), ("precision", Topic::Precision)]
-        {
-            if let Some(choice) = self.record.choices.iter().find(|choice| choice.topic == topic) {
-                self.set(name, Value::text(&choice.word), vec![choice.span.into()]);
-            }
-        }
-        self.input();
-        self.layers();
-    }
-
-    /// The setting that the job most likely runs with: the first that is used, or else the first that is named.
-    fn setting(&self, quantity: Quantity) -> Option<&'r Setting> {
-        let all = || self.record.settings.iter().filter(move |setting| setting.quantity == quantity);
-        all().find(|setting| setting.is_used).or_else(|| all().next())
-    }
-
-    fn number(&self, quantity: Quantity) -> Option<(f64, Site)> {
-        let known = |setting: &&Setting| setting.quantity == quantity && setting.amount.unknown.is_none();
-        let setting =
-            self.setting(quantity).filter(known).or_else(|| self.record.settings.iter().find(known))?;
-        // The line to change is the one that holds the number.
-        Some((
-            setting.amount.factor,
-            setting.amount.origin.filter(|_| quantity != Quantity::EvalBatch).unwrap_or(setting.span).into(),
-        ))
-    }
-
-    fn batch_ratio(&mut self) {
-        let (Some(training), Some(evaluation)) =
-            (self.setting(Quantity::Batch), self.setting(Quantity::EvalBatch))
-        else {
-            return;
+impl<'r> Batches<'r> {
+    fn of(program: &'r Program) -> Option<Self> {
+        let first = |keys: &[&str]| {
+            let all = program.record.settings.iter().filter(|setting| keys.contains(&setting.key));
+            let amounts = all.filter_map(|setting| match &setting.value {
+                Stated::Amount(amount) => Some((setting, amount)),
+                Stated::Text(_) => None,
+            });
+            amounts
+                .min_by_key(|(setting, _)| !setting.is_used)
+                .map(|(setting, amount)| (setting.span, amount))
         };
-        let (small, large) = (&training.amount, &evaluation.amount);
+        let ((small, training), (large, evaluation)) =
+            (first(&["batch", "batch_per_gpu"])?, first(&["eval_batch"])?);
+        let (written, wanted) = (program.text(large), program.text(small));
+        let is_value = |text: &str| !text.contains(['=', '(']);
+        let change = (is_value(written) && is_value(wanted) && written != wanted)
+            .then(|| Change::Replace(large, wanted.to_owned()));
+        Some(Self { training, evaluation, sites: [Site { span: large, change }, small.into()] })
+    }
+
+    /// Their ratio, if the code computes one from the other.
+    fn fixed_ratio(&self) -> Option<f64> {
+        let (small, large) = (self.training, self.evaluation);
         let is_derived = small.unknown == large.unknown
             && (small.unknown.is_some() || small.origin.is_some() && small.origin == large.origin);
-        // What the log prints is what the job ran with, whatever the defaults are.
-        let stated = |name: &str, setting: &Setting| {
-            self.facts.number(name).or(setting.amount.unknown.is_none().then_some(setting.amount.factor))
-        };
-        let ratio = match (stated("batch", training), stated("eval_batch", evaluation)) {
-            _ if is_derived => large.factor / small.factor,
-            (Some(batch), Some(eval_batch)) => eval_batch / batch,
-            _ => return,
-        };
-        if !ratio.is_finite() || ratio <= 0.0 {
-            return;
-        }
-        let (written, wanted) = (self.program.text(evaluation.span), self.program.text(training.span));
-        let is_value = |text: &str| !text.contains(['=', '(']);
-        let change = (ratio > 1.0 && is_value(written) && is_value(wanted) && written != wanted)
-            .then(|| Change::Replace(evaluation.span, wanted.to_owned()));
-        let site = Site { span: evaluation.span, change };
-        if let Some(batch) = self.facts.number("batch").filter(|_| is_derived) {
-            self.set("eval_batch", Value::Number(batch * ratio), vec![site.clone()]);
-        }
-        self.set("code.eval_batch_ratio", Value::Number(ratio), vec![site, training.span.into()]);
+        Some(large.factor / small.factor).filter(|ratio| is_derived && ratio.is_finite() && *ratio > 0.0)
     }
+}
 
-    fn input(&mut self) {
+/// Two batches that the code states apart are compared as the run had them.
+pub fn compare_batches(program: &Program, facts: &mut Facts) {
+    let Some(batches) = Batches::of(program) else { return };
+    let fixed = batches.fixed_ratio();
+    let Some(ratio) = fixed.or_else(|| Some(facts.number("eval_batch")? / facts.number("batch")?)) else {
+        return;
+    };
+    let [mut evaluation, training] = batches.sites;
+    evaluation.change.take_if(|_| ratio <= 1.0);
+    let mut cites = cites(program, vec![evaluation, training]);
+    let sizes =
+        ["eval_batch", "batch"].into_iter().filter(|_| fixed.is_none()).filter_map(|name| facts.get(name));
+    cites.extend(sizes.filter(|size| !size.is_firm()).flat_map(|size| size.cites.clone()));
+    facts.set("code.eval_batch_ratio", Value::Number(ratio), cites);
+}
+
+impl Reader<'_> {
+    pub(super) fn settings(&mut self, settings: &mut Settings) {
+        let mut add = |setting| settings.add(setting);
         let passes = self
             .record
             .passes
             .iter()
             .filter(|pass| pass.in_loop.is_some() && self.work(pass) != Some(Split::Evaluation));
-        let fed = passes.filter_map(|pass| Some((pass.input.as_deref()?, pass.span))).next();
-        if let Some(([batch, ..], span)) = fed {
-            self.set("batch", Value::Number(*batch), vec![span.into()]);
+        if let Some(([batch, sample @ ..], span)) =
+            passes.filter_map(|pass| Some((pass.input.as_deref()?, pass.span))).next()
+        {
+            add(settings::Setting { is_applied: false, ..self.setting("batch", batch, span.into()) }
+                .implied());
+            if sample.len() >= 3 {
+                add(self.setting(
+                    "input",
+                    format!("{:?}", Vec::from_iter(sample.iter().map(|&side| side as u64))),
+                    span.into(),
+                ));
+            }
         }
-        if self.facts.get("input.height").is_some() {
-            return;
+        // Of two values in code the first wins, as in a log the last does.
+        self.record.settings.iter().rev().filter_map(|setting| self.stated(setting)).for_each(&mut add);
+        if let Some(batches) = Batches::of(self.program)
+            && let Some(ratio) = batches.fixed_ratio()
+        {
+            add(self.setting("eval_ratio", ratio, batches.sites[0].span.into()));
         }
-        let (sizes, site): (Vec<(&str, f64)>, Site) = match (fed, self.number(Quantity::ImageSide)) {
-            (Some((&[_, channels, height, width], span)), _) => (
-                vec![("input.channels", channels), ("input.height", height), ("input.width", width)],
-                span.into(),
-            ),
-            (Some((&[_, channels, depth, height, width], span)), _) => (
-                vec![
-                    ("input.channels", channels),
-                    ("input.depth", depth),
-                    ("input.height", height),
-                    ("input.width", width),
-                ],
-                span.into(),
-            ),
-            (_, Some((side, site))) => (vec![("input.height", side), ("input.width", side)], site),
-            _ => return,
-        };
-        for (name, size) in &sizes {
-            self.set(name, Value::Number(*size), vec![site.clone()]);
-        }
-        let pixels =
-            sizes.iter().filter(|(name, _)| *name != "input.channels").map(|(_, size)| size).product();
-        self.set("input.pixels", Value::Number(pixels), vec![site.clone()]);
-        let shape: Vec<String> = sizes.iter().map(|(_, size)| size.to_string()).collect();
-        self.set("input.shape", Value::text(shape.join(" × ")), vec![site]);
+        self.layers(settings);
     }
 
-    fn layers(&mut self) {
+    fn setting(&self, key: &'static str, value: impl ToString, site: Site) -> settings::Setting {
+        settings::Setting::new(key, value, Origin::Code, super::sites::cite(self.program, &site))
+    }
+
+    fn stated(&self, setting: &Setting) -> Option<settings::Setting> {
+        let (value, span) = match &setting.value {
+            Stated::Text(text) => (text.clone(), setting.span),
+            Stated::Amount(Amount { unknown: Some(_), .. }) => return None,
+            // The line to change is the one that holds the number.
+            Stated::Amount(Amount { factor, origin, .. }) => {
+                (factor.to_string(), origin.filter(|_| setting.key != "eval_batch").unwrap_or(setting.span))
+            }
+        };
+        // A variable that only has the name must not outrank the default that the job is seen to use.
+        let is_bypassed = || {
+            self.record
+                .settings
+                .iter()
+                .any(|other| other.key == setting.key && other.is_used && other.is_default)
+        };
+        let origin = if setting.is_default || !setting.is_used && is_bypassed() {
+            Origin::Default
+        } else {
+            Origin::Code
+        };
+        let (spelling, is_applied) = (setting.spelling.clone(), setting.is_used);
+        Some(settings::Setting {
+            origin,
+            spelling,
+            is_applied,
+            ..self.setting(setting.key, value, span.into())
+        })
+    }
+
+    fn layers(&mut self, settings: &mut Settings) {
         let mut layers: Vec<&Layer> = self.record.layers.iter().collect();
         layers.sort_by(|a, b| b.parameters.total_cmp(&a.parameters));
         let Some(largest) = layers.first() else { return };
@@ -156,7 +153,7 @@ impl<'r> Reader<'r> {
             self.set("layer.name", Value::text(&largest.name), site());
         }
         if let Some(parameters) = self.record.parameters {
-            self.set("model.parameters", Value::Number(parameters), site());
+            settings.add(self.setting("parameters", parameters, largest.span.into()));
         }
         if largest.inputs.is_some_and(|inputs| inputs >= FLATTENED_INPUTS) {
             self.flag("code.flatten_linear", site());

@@ -31,7 +31,7 @@ pub fn cites(program: &Program, sites: Vec<Site>) -> Vec<Cite> {
     cites
 }
 
-fn cite(program: &Program, site: &Site) -> Cite {
+pub fn cite(program: &Program, site: &Site) -> Cite {
     let listing = &program.listings[site.span.listing];
     let rows = listing.rows_of(site.span.range);
     let row = *rows.start();

@@ -9,13 +9,16 @@ const STEP: &str =
     "for x, y in train_loader:\n    out = model(x)\n    loss = criterion(out, y)\n    loss.backward()\n";
 
 fn facts_of(program: &Program, frames: &[Frame]) -> Facts {
-    let mut facts = Facts::default();
-    derive(program, frames, &mut facts);
+    let (mut facts, mut settings) = (Facts::default(), Settings::default());
+    derive(program, frames, &mut settings, &mut facts);
+    crate::settings::resolve(&settings, &mut facts);
+    compare_batches(program, &mut facts);
+    crate::memory::model_name::record(&settings, &mut facts);
     facts
 }
 
 fn program(code: &str) -> Program {
-    crate::source::read(&[("train.py".to_owned(), format!("{SETUP}{code}"))], &[])
+    crate::source::read(&[("train.py", &format!("{SETUP}{code}"))], &[])
 }
 
 fn file(code: &str) -> Facts {
@@ -23,13 +26,22 @@ fn file(code: &str) -> Facts {
 }
 
 fn pasted(text: &str) -> Facts {
-    facts_of(&crate::source::read(&[], &[Document::plain("post", text)]), &[])
+    facts_of(&crate::source::read(&[], &[&Document::plain("post", text)]), &[])
 }
 
 fn frame(line: u32, function: &str, code: &str) -> Frame {
     let place = Place { file: "log".into(), cell: None, line: 1 };
     let (file, function, code) = ("/job/train.py".to_owned(), function.to_owned(), code.to_owned());
-    Frame { file, line: Some(line), function, code, context: Vec::new(), is_users: true, place }
+    Frame {
+        file,
+        line: Some(line),
+        function,
+        code,
+        context: Vec::new(),
+        is_users: true,
+        module: String::new(),
+        place,
+    }
 }
 
 /// The marked text and the changed line of a fact's first cite.
@@ -323,7 +335,7 @@ fn the_traceback_tells_which_call_of_a_shared_function_failed() {
 fn a_forward_method_belongs_to_the_call_in_the_traceback() {
     let code = "class Net(nn.Module):\n    def forward(self, x):\n        return self.body(x)\nnet = Net()\n\
                 for x in loader:\n    net(x).sum().backward()\nbest = copy.deepcopy(net)\nbest.eval()\ny = best(z)\n";
-    let program = crate::source::read(&[("train.py".to_owned(), code.to_owned())], &[]);
+    let program = crate::source::read(&[("train.py", code)], &[]);
     let frames = [frame(9, "<module>", "y = best(z)"), frame(3, "forward", "return self.body(x)")];
     assert!(facts_of(&program, &frames).holds("code.failed_in_evaluation"));
 }
@@ -376,7 +388,7 @@ fn a_notebook_is_cited_by_cell() {
         {"cell_type": "markdown", "source": "x"},
         {"cell_type": "code", "execution_count": 7, "source": ["!pip install torch\n", STEP, "    total += loss"]},
     ]});
-    let facts = facts_of(&crate::source::read(&[("a.ipynb".to_owned(), cells.to_string())], &[]), &[]);
+    let facts = facts_of(&crate::source::read(&[("a.ipynb", &cells.to_string())], &[]), &[]);
     let place = &facts.get("code.keeps_loss_after_backward").unwrap().cites[0].place().unwrap();
     assert_eq!((place.cell, place.line), (Some(2), 6));
 }

@@ -121,7 +121,7 @@ pub fn is_advice(line: &str, start: usize) -> bool {
 
 /// Whether a person wrote the line, by a pronoun or a question mark.
 ///
-/// Error messages are sentences too, so the small words that `words::is_prose` counts prove nothing here.
+/// Error messages are sentences too, so the small words that a line's label counts prove nothing here.
 pub fn is_prose(line: &str) -> bool {
     // A lone "I" at the start is also a log level.
     let mut words = line.split([' ', ',']).skip(usize::from(line.contains(']')));

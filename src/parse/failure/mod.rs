@@ -4,8 +4,6 @@ mod mention;
 #[cfg(test)]
 mod tests;
 
-pub use mention::is_prose;
-
 use super::allocator;
 pub use super::message::Failure;
 use super::signature::{self, Role, Signature};
@@ -16,7 +14,7 @@ use crate::text::{self, Line};
 const CONTINUATION_LINES: usize = 24;
 
 /// A failure message in a document.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Found {
     /// The index of its first line.
     pub at: usize,

@@ -28,8 +28,17 @@ pub struct Frame {
     pub context: Vec<(u32, String)>,
     /// Not in an installed package, the standard library or generated code.
     pub is_users: bool,
+    /// For a library's code, its dotted name, such as `torch.nn.functional`; otherwise empty.
+    pub module: String,
     /// Where the frame stands in the log.
     pub place: Place,
+}
+
+impl Frame {
+    /// Whether it belongs to this package or module.
+    pub fn is_in(&self, package: &str) -> bool {
+        self.module.strip_prefix(package).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    }
 }
 
 /// Who printed a traceback.
@@ -61,13 +70,14 @@ pub struct Traceback {
     pub spawned: Option<u32>,
 }
 
-/// Every traceback in `lines`, with each process's lines read apart from the others'.
+/// Every traceback in `lines`, with each process's lines read apart from the others', and for each line whether
+/// it is part of a frame.
 ///
 /// A line for which `is_failure` holds ends a traceback even if the exception's class is missing or garbled.
-pub fn read(lines: &[Line], is_failure: impl Fn(usize) -> bool) -> Vec<Traceback> {
+pub fn read(lines: &[Line], is_failure: impl Fn(usize) -> bool) -> (Vec<Traceback>, Vec<bool>) {
     let (mut done, mut readers) = (Vec::new(), Vec::<Reader<'_>>::new());
     let mut by_writer: HashMap<&Writer, usize> = HashMap::new();
-    let mut current = 0;
+    let (mut current, mut in_frame) = (0, Vec::with_capacity(lines.len()));
     for (at, line) in lines.iter().enumerate() {
         if line.after_gap {
             readers.drain(..).for_each(|mut reader| reader.close(&mut done));
@@ -79,8 +89,15 @@ pub fn read(lines: &[Line], is_failure: impl Fn(usize) -> bool) -> Vec<Traceback
                 readers.len() - 1
             });
         }
-        readers[current].feed(at, line, is_failure(at), &mut done);
+        in_frame.push(readers[current].feed(at, line, is_failure(at), &mut done));
     }
     readers.iter_mut().for_each(|reader| reader.close(&mut done));
-    done
+    // A paste may start below a frame's heading.
+    for loose in
+        done.iter().filter(|traceback| traceback.frames.first().is_some_and(|frame| frame.file.is_empty()))
+    {
+        let above = loose.start.saturating_sub(3)..loose.start;
+        above.filter(|&at| lines[at].place == loose.frames[0].place).for_each(|at| in_frame[at] = true);
+    }
+    (done, in_frame)
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::line::{self, Heading};
 use super::{Frame, Style, Traceback, meaning};
-use crate::literal;
 use crate::text::Line;
+use crate::{libraries, literal};
 
 /// After this many lines that are no part of it, a traceback is taken to have been cut off.
 const STRAY_LINES: usize = 12;
@@ -22,6 +22,7 @@ pub struct Reader<'a> {
     tangled: usize,
     strays: usize,
     wants_code: bool,
+    in_frame: bool,
     /// The last traceback that ended, as an index into the output.
     last: Option<usize>,
     /// What the lines since then said about the next one.
@@ -39,13 +40,15 @@ pub struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn feed(&mut self, at: usize, line: &'a Line, is_failure: bool, done: &mut Vec<Traceback>) {
+    /// Takes a line, and tells whether it is part of a frame.
+    pub fn feed(&mut self, at: usize, line: &'a Line, is_failure: bool, done: &mut Vec<Traceback>) -> bool {
         let is_boxed = line.text.trim_start().starts_with('│');
         let text = line.text.trim_matches(|c: char| c.is_whitespace() || "│|*`".contains(c));
         let text = text.strip_prefix("+ ").unwrap_or(text);
         if text.is_empty() {
             self.heading_so_far.clear();
-            return;
+            self.in_frame = false;
+            return false;
         }
         let loose_code = self.loose_code;
         self.loose_code = loose_code.filter(|_| text.starts_with(['^', '~']));
@@ -64,13 +67,19 @@ impl<'a> Reader<'a> {
         if is_failure || (exception.is_some() && !is_boxed) {
             self.start_if_needed(at, loose_code);
             self.end(at, exception, done);
-        } else if !(has_frames
+            self.in_frame = false;
+        } else if has_frames
             || text.is_empty()
             || self.other_frame(at, line, text, done)
-            || self.source(at, line, text))
+            || self.source(at, line, text)
         {
+            self.in_frame = !text.is_empty() && self.open.is_some();
+        } else {
+            // A statement may take several lines.
+            self.in_frame &= line.text.starts_with("    ");
             self.stray(at, line, text, done);
         }
+        self.in_frame
     }
 
     /// Ends a traceback that was cut off.
@@ -364,6 +373,7 @@ fn looks_like_statement(text: &str, is_indented: bool) -> bool {
 fn frame(heading: Heading, line: &Line) -> Frame {
     Frame {
         is_users: meaning::is_users(&heading.file),
+        module: libraries::module_of(&heading.file),
         file: heading.file,
         line: heading.line,
         function: heading.function,

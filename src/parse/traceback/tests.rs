@@ -4,7 +4,7 @@ use crate::text::Document;
 
 fn tracebacks(text: &str) -> Vec<Traceback> {
     let lines = Document::plain("log", text).lines;
-    read(&lines, |_| false)
+    read(&lines, |_| false).0
 }
 
 fn show(traceback: &Traceback) -> Vec<String> {

@@ -314,7 +314,7 @@ impl<'a> Tracer<'a> {
                 .filter(|_| given.is_none())
                 .map(|default| (self.eval(default), self.span(default)));
             if let Some((value, span)) = &default {
-                self.note_setting(name, value, *span, false);
+                self.note_setting(name, &value.clone().into_default(), *span, false);
             }
             let mut value = given.or(default.map(|(value, _)| value.into_default())).unwrap_or_default();
             // An unseen caller passes batches as readily as whole sets.

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use super::models::is_language_model;
+use crate::settings::names::optimizer;
 use crate::source::Span;
 use crate::source::names::{self, among};
 use crate::source::python::arguments::Call;
 use crate::source::python::value::{Kind, ObjectId, Role, Value};
-use crate::source::record::{Change, Grad, Quantity, Sign, Split, Topic};
+use crate::source::record::{Change, Grad, Sign, Split};
 use crate::source::trace::Tracer;
 
 /// What `TrainingArguments` uses for a batch size that is not given.
@@ -30,7 +31,7 @@ impl Tracer<'_> {
             return Some(self.loader(call));
         }
         if let Some(kind) = optimizer_kind(call) {
-            self.choose(Topic::Optimizer, kind, call.span);
+            self.choose("optimizer", kind, call.span);
             return Some(Kind::Object(self.create(Role::Optimizer)).into());
         }
         match name {
@@ -68,8 +69,7 @@ impl Tracer<'_> {
             if is_whole && split == Some(Split::Evaluation) {
                 self.see(Sign::WholeSetLoader, batch.span);
             } else if !is_whole {
-                let quantity =
-                    if split == Some(Split::Evaluation) { Quantity::EvalBatch } else { Quantity::Batch };
+                let quantity = if split == Some(Split::Evaluation) { "eval_batch" } else { "batch" };
                 self.note_quantity(quantity, &batch.value, batch.span, split.is_some());
             }
         }
@@ -90,7 +90,7 @@ impl Tracer<'_> {
         if let Some(name) = call.argument(0, "pretrained_model_name_or_path")
             && let Some(text) = name.value.text()
         {
-            self.choose(Topic::Model, text, name.span);
+            self.choose("model", text, name.span);
         }
         let model = self.foreign_model(call);
         if call.enables("output_hidden_states") || call.enables("output_attentions") {
@@ -110,15 +110,13 @@ impl Tracer<'_> {
         let is_given = |name: &str| call.keyword(name).or(call.keyword("**")).is_some();
         let default = Value::from(Kind::Number(TRAINER_BATCH));
         if !is_given("per_device_train_batch_size") && !is_given("per_gpu_train_batch_size") {
-            self.note_quantity(Quantity::Batch, &default, call.span, true);
+            self.note_quantity("batch_per_gpu", &default, call.span, true);
         }
         if evaluates && !is_given("per_device_eval_batch_size") && !is_given("per_gpu_eval_batch_size") {
-            self.note_quantity(Quantity::EvalBatch, &default, call.span, true);
+            self.note_quantity("eval_batch", &default, call.span, true);
         }
-        let optimizer =
-            call.keyword("optim").map_or(Some("adam"), |optim| optim.value.text().and_then(named_optimizer));
-        if let Some(kind) = optimizer {
-            self.choose(Topic::Optimizer, kind, call.span);
+        if call.keyword("optim").is_none() {
+            self.choose("optimizer", "adam", call.span);
         }
         self.dict_of(&call.arguments)
     }
@@ -246,7 +244,10 @@ impl Tracer<'_> {
 fn optimizer_kind(call: &Call) -> Option<&'static str> {
     let name = call.name();
     let is_class = name.starts_with(char::is_uppercase) && !call.arguments.is_empty();
-    let kind = is_class.then(|| named_optimizer(&name.to_ascii_lowercase())).flatten()?;
+    let kind = is_class.then(|| optimizer(name)).flatten()?.kind;
+    // `MillionSongs` and `Lambert` only hold an optimizer's name.
+    let name = name.to_ascii_lowercase();
+    (name.contains("adam") || name.ends_with(kind)).then_some(())?;
     Some(
         if kind == "sgd"
             && call.argument(2, "momentum").is_some_and(|momentum| momentum.value.number() != Some(0.0))
@@ -256,13 +257,4 @@ fn optimizer_kind(call: &Call) -> Option<&'static str> {
             kind
         },
     )
-}
-
-fn named_optimizer(name: &str) -> Option<&'static str> {
-    if name.contains("adam") {
-        return Some(if name.contains("8bit") { "adam8bit" } else { "adam" });
-    }
-    ["sgd", "adafactor", "rmsprop", "adagrad", "adadelta", "lion", "lamb", "muon"]
-        .into_iter()
-        .find(|kind| name == *kind)
 }

@@ -4,7 +4,7 @@ use super::shaping::{MAX_CLASSES, Shaping, Window};
 use crate::source::names::among;
 use crate::source::python::arguments::Call;
 use crate::source::python::value::{Kind, Role, Value};
-use crate::source::record::{Layer, Quantity};
+use crate::source::record::Layer;
 use crate::source::trace::Tracer;
 
 const SHAPE_KEEPING: &str = "ReLU ReLU6 LeakyReLU GELU SiLU ELU SELU Mish Tanh Sigmoid Softplus Softmax LogSoftmax \
@@ -55,9 +55,9 @@ impl Tracer<'_> {
             _ => return None,
         };
         if among(name, "MultiheadAttention TransformerEncoderLayer TransformerDecoderLayer") {
-            for (position, quantity) in [(0, Quantity::Hidden), (1, Quantity::Heads)] {
+            for (position, key) in [(0, "hidden"), (1, "heads")] {
                 if let Some(argument) = call.positional().nth(position) {
-                    self.note_quantity(quantity, &argument.value, argument.span, true);
+                    self.note_quantity(key, &argument.value, argument.span, true);
                 }
             }
         }

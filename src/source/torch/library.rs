@@ -245,7 +245,7 @@ impl Tracer<'_> {
                 Kind::Tensor.into()
             }
             "DataParallel" => {
-                self.see(Sign::DataParallel, call.span);
+                self.choose("dataparallel", "true", call.span);
                 self.note_devices(call);
                 self.container(Role::Parallel, vec![call.value(0, "module")], false)
             }

@@ -4,7 +4,7 @@ use super::tensors::is_tensor_method;
 use crate::source::names::{self, among};
 use crate::source::python::arguments::Call;
 use crate::source::python::value::{Kind, Role, Value};
-use crate::source::record::{Bulk, Change, Sign, Split, Topic};
+use crate::source::record::{Bulk, Change, Sign, Split};
 use crate::source::trace::Tracer;
 
 const LOGGING: &str =
@@ -100,7 +100,7 @@ impl Tracer<'_> {
                 self.change_parts(model, |part| part.is_frozen = is_frozen);
             }
             "half" | "bfloat16" => {
-                self.choose(Topic::Precision, if name == "half" { "fp16" } else { "bf16" }, call.span)
+                self.choose("dtype", if name == "half" { "fp16" } else { "bf16" }, call.span)
             }
             "forward" | "forward_features" => return Some(self.forward(model, call)),
             "register_buffer" | "add_module" => {

@@ -1,39 +1,82 @@
 //! Sizes, formats and remedies that the code states.
 
+use crate::settings::names::look_up;
 use crate::source::python::arguments::{Argument, Call};
 use crate::source::python::value::{Kind, Value};
-use crate::source::record::{Choice, Quantity, Setting, Sign, Split, Topic};
+use crate::source::record::{Setting, Sign, Split, Stated};
 use crate::source::trace::Tracer;
 use crate::source::{Span, names};
 
 const MAX_SETTINGS: usize = 2000;
+/// In code these are nearly always the arguments of a layer.
+const OF_LAYERS: [&str; 2] = ["doubtful_size", "momentum"];
 
 impl Tracer<'_> {
-    /// Notes a value that is bound to a telling name.
+    /// Notes a value that is bound to an option's name.
     pub fn note_setting(&mut self, name: &str, value: &Value, span: Span, is_used: bool) {
-        if value.number().is_none() && !matches!(value.kind, Kind::Multiple(_)) && !is_used {
+        let is_format = value.kind == Kind::Import && value.label().contains("float");
+        let is_stated = value.is_constant() || is_format || matches!(value.kind, Kind::Multiple(_));
+        // `batch_size = x.size(0)` reads a size, and does not choose one.
+        if !(is_stated || is_used) || value.number().is_some() && value.origin.is_none() {
             return;
         }
-        // `batch_size = x.size(0)` reads a size, and does not choose one.
-        if let Some(quantity) =
-            names::quantity(name).filter(|_| value.origin.is_some() || value.number().is_none())
-        {
-            self.note_quantity(quantity, value, span, is_used);
+        let Some(known) = look_up(name).filter(|known| !OF_LAYERS.contains(&known.key)) else { return };
+        let key = match known.for_evaluation {
+            true if known.key.contains("batch") => "eval_batch",
+            true => return,
+            false => known.key,
+        };
+        let text = match &value.kind {
+            Kind::Text(text) => text.to_string(),
+            Kind::Bool(flag) => flag.to_string(),
+            _ if is_format => value.label().to_owned(),
+            _ => return self.note_amount(key, name, value, span, is_used),
+        };
+        if !self.state.is_optional {
+            let (spelling, is_default) = (name.to_owned(), value.traits.is_default);
+            self.note(Setting { key, spelling, value: Stated::Text(text), span, is_used, is_default });
         }
     }
 
-    pub fn note_quantity(&mut self, quantity: Quantity, value: &Value, span: Span, is_used: bool) {
+    /// Notes a number whose meaning its use shows.
+    pub fn note_quantity(&mut self, key: &'static str, value: &Value, span: Span, is_used: bool) {
+        self.note_amount(key, "", value, span, is_used);
+    }
+
+    fn note_amount(&mut self, key: &'static str, name: &str, value: &Value, span: Span, is_used: bool) {
         let is_wanted =
             !value.traits.varies || value.kind == Kind::Unknown || matches!(value.kind, Kind::Multiple(_));
-        if let Some(amount) =
-            value.amount().filter(|_| is_wanted && self.record.settings.len() < MAX_SETTINGS)
-        {
-            self.record.settings.push(Setting {
-                quantity,
-                amount,
+        if let Some(amount) = value.amount().filter(|_| is_wanted) {
+            let (is_used, is_default) = (is_used && !self.state.is_optional, value.traits.is_default);
+            self.note(Setting {
+                key,
+                spelling: name.to_owned(),
+                value: Stated::Amount(amount),
                 span,
-                is_used: is_used && !self.state.is_optional,
+                is_used,
+                is_default,
             });
+        }
+    }
+
+    /// Notes what a call chooses.
+    pub fn choose(&mut self, key: &'static str, word: &str, span: Span) {
+        if !self.state.is_optional {
+            let value = Stated::Text(word.to_owned());
+            self.note(Setting {
+                key,
+                spelling: String::new(),
+                value,
+                span,
+                is_used: true,
+                is_default: false,
+            });
+        }
+    }
+
+    fn note(&mut self, setting: Setting) {
+        if self.record.settings.len() < MAX_SETTINGS {
+            self.record.settings.push(setting);
         }
     }
 
@@ -43,8 +86,7 @@ impl Tracer<'_> {
             && (end.contains("len(") || end.contains("shape[0]") || end.contains("size(0)"))
         {
             let split = end.split(['(', '.', ')']).find_map(names::whole_set).or(self.state.scope);
-            let quantity =
-                if split == Some(Split::Evaluation) { Quantity::EvalBatch } else { Quantity::Batch };
+            let quantity = if split == Some(Split::Evaluation) { "eval_batch" } else { "batch" };
             self.note_quantity(quantity, &stride.value, stride.span, false);
         }
     }
@@ -53,19 +95,7 @@ impl Tracer<'_> {
         if let Some(ids) = call.argument(1, "device_ids")
             && let Some(count) = self.numbers(&ids.value).map(|ids| ids.len())
         {
-            self.note_quantity(Quantity::Gpus, &Kind::Number(count as f64).into(), ids.span, true);
-        }
-    }
-
-    pub fn choose(&mut self, topic: Topic, word: &str, span: Span) {
-        if !self.state.is_optional && self.record.choices.len() < MAX_SETTINGS {
-            self.record.choices.push(Choice { topic, word: word.to_owned(), span });
-        }
-    }
-
-    fn see_remedy(&mut self, sign: Sign, span: Span) {
-        if !self.state.is_optional {
-            self.see(sign, span);
+            self.note_quantity("gpus", &Kind::Number(count as f64).into(), ids.span, true);
         }
     }
 
@@ -86,9 +116,10 @@ impl Tracer<'_> {
             _ => Value::default(),
         };
         self.christen(&mut value, &name);
+        let value = value.into_default();
         self.note_setting(&name, &value, call.span, false);
         if let Some(parser) = self.object_for(parser) {
-            self.set(parser, &name, value.into_default());
+            self.set(parser, &name, value);
         }
     }
 
@@ -96,15 +127,15 @@ impl Tracer<'_> {
     pub fn note_call(&mut self, call: &Call) {
         let is_enabled = call.keyword("enabled").is_none_or(|flag| flag.value.usual_truth() != Some(false));
         match call.name() {
-            "autocast" | "GradScaler" if is_enabled => self.see_remedy(Sign::MixedPrecision, call.span),
-            "checkpoint" if call.arguments.len() > 1 => self.see_remedy(Sign::Checkpointing, call.span),
+            "autocast" | "GradScaler" if is_enabled => self.choose("autocast", "true", call.span),
+            "checkpoint" if call.arguments.len() > 1 => self.choose("checkpointing", "true", call.span),
             "checkpoint_sequential"
             | "gradient_checkpointing_enable"
             | "enable_gradient_checkpointing"
             | "set_grad_checkpointing" => {
-                self.see_remedy(Sign::Checkpointing, call.span);
+                self.choose("checkpointing", "true", call.span);
             }
-            "LoraConfig" | "get_peft_model" => self.see_remedy(Sign::Lora, call.span),
+            "LoraConfig" | "get_peft_model" => self.choose("lora", "true", call.span),
             "init_process_group" => self.see(Sign::ProcessGroup, call.span),
             "set_device" | "set_device_index" | "Accelerator" => self.see(Sign::SelectsDevice, call.span),
             "get_device" | "select_device" | "init_distributed_device" | "init_distributed_mode" => {
@@ -120,7 +151,7 @@ impl Tracer<'_> {
                     .filter(|sides| sides.iter().all(|side| *side == sides[0]));
                 if let (Some(size), Some([side, ..])) = (size, side.as_deref()) {
                     self.note_quantity(
-                        Quantity::ImageSide,
+                        "size",
                         &Kind::Number(*side).into(),
                         size.span,
                         call.name() != "Resize",
@@ -138,37 +169,10 @@ impl Tracer<'_> {
 
     fn note_keyword(&mut self, call: &Call, keyword: &str, argument: &Argument) {
         let (value, span) = (&argument.value, argument.span);
-        let is_on = value.usual_truth() == Some(true);
-        let format = || {
-            [("bf", "bf16"), ("16", "fp16"), ("32", "fp32")]
-                .into_iter()
-                .find(|(sign, _)| value.text().unwrap_or(self.text(span)).contains(sign))
-        };
         match keyword {
-            "fp16" | "bf16" if is_on => {
-                self.see_remedy(Sign::MixedPrecision, span);
-                self.choose(Topic::Precision, keyword, span);
-            }
-            "precision" | "mixed_precision" => {
-                if let Some((_, format)) =
-                    format().filter(|(_, format)| *format != "fp32" && value.is_constant())
-                {
-                    self.see_remedy(Sign::MixedPrecision, span);
-                    self.choose(Topic::Precision, format, span);
-                }
-            }
+            // Any tensor has a format; only a whole model's is a setting.
             "torch_dtype" | "dtype"
-                if call.name() == "from_pretrained" && !call.enables("quantization_config") =>
-            {
-                if let Some((_, format)) = format() {
-                    self.choose(Topic::Precision, format, span);
-                }
-            }
-            "load_in_8bit" if is_on => self.choose(Topic::Precision, "int8", span),
-            "load_in_4bit" if is_on => self.choose(Topic::Precision, "int4", span),
-            "gradient_checkpointing" | "use_gradient_checkpointing" if is_on => {
-                self.see_remedy(Sign::Checkpointing, span)
-            }
+                if call.name() != "from_pretrained" || call.enables("quantization_config") => {}
             "padding" if value.kind == Kind::Bool(true) || value.text() == Some("longest") => {
                 self.see(Sign::VariableSize, span)
             }
@@ -179,18 +183,16 @@ impl Tracer<'_> {
             "batch_size" if call.name().ends_with("Loader") || names::is_loader(call.name()) => {}
             "max_length" if call.name() == "generate" => {}
             "default" | "type" | "help" | "dim" | "device" => {}
-            _ if value.amount().is_some() => {
-                let is_used = keyword != "batch_size" && !names::among(call.name(), "dict map");
-                if keyword != "batch_size" || call.name() != "map" {
-                    self.note_setting(
-                        keyword,
-                        value,
-                        span,
-                        is_used && (value.number().is_some() || keyword.contains("batch")),
-                    );
-                }
+            "batch_size" if call.name() == "map" => {}
+            _ => {
+                let is_handed_on = keyword != "batch_size" && !names::among(call.name(), "dict map");
+                self.note_setting(
+                    keyword,
+                    value,
+                    span,
+                    is_handed_on && (value.is_constant() || keyword.contains("batch")),
+                );
             }
-            _ => {}
         }
     }
 }

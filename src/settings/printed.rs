@@ -1,7 +1,4 @@
-//! Settings as programs print them: command lines, `Namespace(...)`, YAML, JSON, dicts and banners.
-
-use std::collections::HashMap;
-use std::sync::LazyLock;
+//! Settings as programs print them: command lines, `Namespace(...)`, YAML, JSON, dicts and tables.
 
 use nom::branch::alt;
 use nom::bytes::complete::{tag, take_till, take_while1};
@@ -9,65 +6,16 @@ use nom::character::complete::{char, one_of, space0, space1};
 use nom::combinator::{not, opt, recognize, value};
 use nom::sequence::{delimited, terminated};
 use nom::{IResult, Parser};
-use serde::Deserialize;
 
+use super::names::{Name, TABLE, look_up};
+use super::{Origin, Setting};
 use crate::parse::progress::is_setting;
-use crate::parse::words::{Word, is_code, is_prose, is_word_byte, names_evaluation, words};
-use crate::table::table;
-use crate::text::Line;
-
-/// A setting that `rules/tables/options.toml` knows.
-#[derive(Debug, Clone)]
-pub struct Setting<'a> {
-    /// Its key in the table.
-    pub key: &'static str,
-    /// Its name's position in the table's list.
-    pub rank: usize,
-    /// As spelled, with a flag's hyphens.
-    pub name: &'a str,
-    /// Without quotes; `true` for a flag that has no value.
-    pub value: &'a str,
-    pub for_evaluation: bool,
-    pub line: &'a Line,
-}
-
-#[derive(Deserialize)]
-struct Table {
-    qualifiers: Vec<&'static str>,
-    foreign_sections: Vec<&'static str>,
-    #[serde(borrow)]
-    names: HashMap<&'static str, Vec<&'static str>>,
-}
-
-#[derive(Clone, Copy)]
-struct Name {
-    key: &'static str,
-    rank: usize,
-    ambiguous: bool,
-}
-
-static TABLE: LazyLock<Table> = LazyLock::new(|| table!("options"));
-
-static NAMES: LazyLock<HashMap<String, Name>> = LazyLock::new(|| {
-    let names = TABLE.names.iter().flat_map(|(&key, names)| {
-        let entry = move |(rank, name): (usize, &&str)| {
-            (plain(name), Name { key, rank, ambiguous: name.starts_with('?') })
-        };
-        names.iter().enumerate().map(entry)
-    });
-    names.collect()
-});
-
-fn plain(name: &str) -> String {
-    let mut plain = name.to_ascii_lowercase();
-    plain.retain(|c| c.is_ascii_alphanumeric());
-    plain
-}
+use crate::parse::words::{Word, is_word_byte, names_evaluation, words};
+use crate::text::{Label, Line};
 
 /// Reads settings line by line, following the sections of nested dumps.
 #[derive(Default)]
 pub struct Reader<'a> {
-    pub settings: Vec<Setting<'a>>,
     /// The sections that earlier lines opened, each with its indentation.
     sections: Vec<(usize, &'a str)>,
     /// How many lines in a row were one setting each.
@@ -81,28 +29,38 @@ impl<'a> Reader<'a> {
         self.under_evaluation_banner = 4;
     }
 
-    pub fn read(&mut self, line: &'a Line) {
+    pub fn read(&mut self, line: &'a Line) -> Vec<Setting> {
         let text = line.text.as_str();
         let body = text.trim();
         if body.is_empty() {
-            return;
+            return Vec::new();
         }
         let indent = text.len() - text.trim_start().len();
         while self.sections.pop_if(|(opened, _)| *opened >= indent).is_some() {}
         self.run = if is_setting(body) { self.run + 1 } else { 0 };
-        let found = self.settings.len();
-        self.read_pairs(line);
-        if self.settings.len() > found && (is_code(text) || is_prose(text) && !is_dump(text)) {
-            self.settings.truncate(found);
-        }
+        let mut found = match line.label {
+            Label::Output if let Some((name, value)) = table_row(body) => {
+                Vec::from_iter(look_up(name).map(|known| setting(known, name, value, line)))
+            }
+            Label::Output => self.pairs(line),
+            Label::Prose if is_dump(text) => self.pairs(line),
+            _ => Vec::new(),
+        };
+        // Beside `num_beams` a length limits the generated text, and a model's JSON names the format of its file,
+        // which need not be the one that it is loaded in.
+        found.retain(|it| {
+            !(it.spelling == "max_length" && text.contains("num_beams")
+                || it.key == "dtype" && body.starts_with('"'))
+        });
         self.under_evaluation_banner = self.under_evaluation_banner.saturating_sub(1);
         if body.ends_with([':', '{', '(', '[']) && self.sections.len() < 32 {
             self.sections.push((indent, words(body).next().map_or("", |word| word.text)));
         }
+        found
     }
 
-    fn read_pairs(&mut self, line: &'a Line) {
-        let text = line.text.as_str();
+    fn pairs(&self, line: &'a Line) -> Vec<Setting> {
+        let (text, mut settings) = (line.text.as_str(), Vec::new());
         // The brackets that are open on this line, each with the name in front of it.
         let mut open: Vec<(&'a str, bool)> = Vec::new();
         let (mut scanned, mut previous, mut owner) = (0, "", "");
@@ -133,11 +91,11 @@ impl<'a> Reader<'a> {
             let found = match (word.text, parent) {
                 // DeepSpeed's `"bf16": {"enabled": true}` and `"optimizer": {"type": "Adam"}`.
                 ("enabled" | "type" | "name", Some(parent)) => {
-                    look_up(parent).map(|(name, _)| (name, parent, false))
+                    look_up(parent).map(|name| (Name { for_evaluation: false, ..name }, parent))
                 }
                 _ => longest_name(text, word, &pair),
             };
-            let Some((name, spelled, for_evaluation)) = found else { continue };
+            let Some((name, spelled)) = found else { continue };
             if sections.clone().any(|section| TABLE.foreign_sections.contains(&section)) {
                 continue;
             }
@@ -151,11 +109,34 @@ impl<'a> Reader<'a> {
                     continue;
                 }
             }
-            let for_evaluation =
-                for_evaluation || self.under_evaluation_banner > 0 || sections.clone().any(names_evaluation);
-            let Name { key, rank, .. } = name;
-            self.settings.push(Setting { key, rank, name: spelled, value: pair.value, for_evaluation, line });
+            let for_evaluation = name.for_evaluation
+                || self.under_evaluation_banner > 0
+                || sections.clone().any(names_evaluation);
+            settings.push(setting(Name { for_evaluation, ..name }, spelled, pair.value, line));
         }
+        settings
+    }
+}
+
+fn setting(Name { key, rank, for_evaluation, .. }: Name, spelled: &str, value: &str, line: &Line) -> Setting {
+    let (spelling, is_applied) = (spelled.to_owned(), !spelled.starts_with("--"));
+    Setting {
+        spelling,
+        rank,
+        is_applied,
+        for_evaluation,
+        ..Setting::new(key, value, Origin::Log, &line.place)
+    }
+}
+
+/// The name and the value of `| batch_size | 48 |`, which may have the value's type between them.
+fn table_row(text: &str) -> Option<(&str, &str)> {
+    const BARS: [char; 3] = ['|', '│', '┃'];
+    let is_type = |cell: &&str| ["int", "float", "str", "bool", "list", "tuple"].contains(cell);
+    let cells = text.strip_prefix(BARS)?.strip_suffix(BARS)?.split(BARS).map(str::trim);
+    match cells.filter(|cell| !is_type(cell)).collect::<Vec<_>>()[..] {
+        [name, value] => Some((name, value.trim_matches(['"', '\'']))),
+        _ => None,
     }
 }
 
@@ -268,7 +249,7 @@ fn numbers(input: &str) -> IResult<&str, &str> {
 }
 
 /// Tries the phrases that end with `word`, longest first, so that "batch size per device" beats "device".
-fn longest_name<'a>(text: &'a str, word: Word<'a>, pair: &Pair<'a>) -> Option<(Name, &'a str, bool)> {
+fn longest_name<'a>(text: &'a str, word: Word<'a>, pair: &Pair<'a>) -> Option<(Name, &'a str)> {
     let end = text.len() - word.after.len();
     let mut starts = [pair.start; 5];
     let mut count = 1;
@@ -281,42 +262,11 @@ fn longest_name<'a>(text: &'a str, word: Word<'a>, pair: &Pair<'a>) -> Option<(N
         count += 1;
     }
     (0..count).rev().find_map(|at| {
-        let (name, for_evaluation) = look_up(&text[starts[at]..end])?;
+        let name = look_up(&text[starts[at]..end])?;
         let qualifier = starts[..count].get(at + 1).map_or("", |&start| text[start..starts[at]].trim_end());
         let is_other = TABLE.qualifiers.iter().any(|known| known.eq_ignore_ascii_case(qualifier));
-        Some((!is_other).then_some((name, &text[starts[at]..end], for_evaluation)))
+        Some((!is_other).then_some((name, &text[starts[at]..end])))
     })?
-}
-
-/// A name's entry, and whether a word for evaluation is attached to it.
-fn look_up(spelled: &str) -> Option<(Name, bool)> {
-    if let Some(&name) = NAMES.get(&plain(spelled)) {
-        return Some((name, false));
-    }
-    let spelled = spelled.trim_start_matches('-');
-    let prefixed = spelled.split_once(['_', '-', ' ']).filter(|(first, _)| names_evaluation(first));
-    let suffixed = || spelled.rsplit_once(['_', '-']).filter(|(_, last)| names_evaluation(last));
-    let rest = prefixed.map(|(_, rest)| rest).or_else(|| suffixed().map(|(rest, _)| rest))?;
-    Some((*NAMES.get(&plain(rest))?, true))
-}
-
-/// The whole numbers in a value such as `8`, `(160, 192)`, `0,1` or `512x768`; none if it holds anything else.
-pub fn integers(value: &str) -> Vec<u64> {
-    let parts =
-        value.trim_start_matches("torch.Size").trim_end_matches('.').split(|c| " ,x×*()[]".contains(c));
-    parts
-        .filter(|part| !part.is_empty())
-        .map(|part| part.parse().ok())
-        .collect::<Option<_>>()
-        .unwrap_or_default()
-}
-
-pub fn boolean(value: &str) -> Option<bool> {
-    match value.to_ascii_lowercase().as_str() {
-        "true" | "yes" | "on" | "1" | "enabled" => Some(true),
-        "false" | "no" | "off" | "0" | "disabled" | "none" | "null" => Some(false),
-        _ => None,
-    }
 }
 
 #[cfg(test)]
@@ -327,10 +277,10 @@ mod tests {
     fn read(text: &str) -> String {
         let document = Document::plain("log", text);
         let mut reader = Reader::default();
-        document.lines.iter().for_each(|line| reader.read(line));
+        let settings: Vec<_> = document.lines.iter().flat_map(|line| reader.read(line)).collect();
         let show =
-            |s: &Setting<'_>| format!("{}{}={}", if s.for_evaluation { "eval:" } else { "" }, s.key, s.value);
-        reader.settings.iter().filter(|s| !s.value.is_empty()).map(show).collect::<Vec<_>>().join(" ")
+            |s: &Setting| format!("{}{}={}", if s.for_evaluation { "eval:" } else { "" }, s.key, s.value);
+        settings.iter().filter(|s| !s.value.is_empty()).map(show).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
@@ -349,6 +299,8 @@ mod tests {
             ("  world_size ................... 8", "gpus=8"),
             ("  Instantaneous batch size per device = 8", "batch_per_gpu=8"),
             ("optim=<OptimizerNames.ADAFACTOR: 'adafactor'>,", "optimizer=adafactor"),
+            ("| batch_size | int | 48 |\n| seq_len | 128 |", "batch=48 length=128"),
+            ("│ batch_size │ 48 │", "batch=48"),
             ("python run.py data.test.batch_size=3", "eval:batch=3"),
         ] {
             assert_eq!(read(text), expected, "{text}");
@@ -366,19 +318,10 @@ mod tests {
             "batch_size=2 runs, though slowly",
             "auto_scale_lr = dict(base_batch_size=240)",
             "Batch: 1",
+            "| batch_size | 16 | 32 | 64 |",
             "\"vision_config\": {\n  \"hidden_size\": 1024\n}",
         ] {
             assert_eq!(read(text), "", "{text}");
-        }
-    }
-
-    #[test]
-    fn no_name_has_two_meanings() {
-        let mut seen = HashMap::new();
-        for (key, name) in
-            TABLE.names.iter().flat_map(|(key, names)| names.iter().map(move |name| (key, name)))
-        {
-            assert_eq!(seen.insert(plain(name), key), None, "{name}");
         }
     }
 }

@@ -1,0 +1,120 @@
+//! The libraries that a job may use, each a row of `rules/tables/libraries.toml`.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use crate::pattern::Pattern;
+use crate::table::table;
+
+/// The table's header explains each field.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Library {
+    pub about: Option<&'static str>,
+    packages: Vec<&'static str>,
+    holds: &'static str,
+    imports: Vec<&'static str>,
+    calls: Vec<&'static str>,
+    banners: Vec<String>,
+    failures: Option<&'static str>,
+    also: Option<String>,
+    commands: Vec<&'static str>,
+    chatter: Option<&'static str>,
+    pub options: BTreeMap<&'static str, &'static str>,
+    pub states: Vec<Statement>,
+}
+
+/// A printed line that states a setting or an event.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Statement {
+    pub key: &'static str,
+    /// Its first group is the value; without one, the value is `true`.
+    pub pattern: Pattern,
+    /// People write it too, so it does not count in a sentence.
+    #[serde(default)]
+    pub everyday: bool,
+}
+
+pub static LIBRARIES: LazyLock<BTreeMap<&str, Library>> = LazyLock::new(|| table!("libraries"));
+static CHATTER: LazyLock<Vec<&str>> =
+    LazyLock::new(|| LIBRARIES.values().filter_map(|it| it.chatter).collect());
+
+impl Library {
+    /// When a job uses it, in the language of rules.
+    pub fn condition(&self) -> String {
+        let each = |names: &[&str], form: &str| -> Vec<String> {
+            names.iter().map(|name| form.replace("NAME", &regex::escape(name))).collect()
+        };
+        let calls = each(&self.calls, "NAME");
+        let signs = [
+            ("failure.kind", each(self.failures.as_slice(), "^NAME")),
+            ("frames.modules", each(&self.packages, r"^NAME\b")),
+            ("frames", calls.clone()),
+            ("code.text", [each(&self.imports, r"^(import|from) NAME\b"), calls].concat()),
+            ("log", self.banners.clone()),
+        ];
+        let signs = signs.iter().filter(|(_, patterns)| !patterns.is_empty());
+        let tests = signs.map(|(fact, patterns)| format!("{fact} ~ '{}'", patterns.join("|")));
+        tests.chain(self.also.clone()).collect::<Vec<_>>().join(" or ")
+    }
+
+    /// Whether `folder` is its package in a checkout, and not a user's folder of that name.
+    fn is_checkout(&self, parent: &str, folder: &str, child: &str) -> bool {
+        self.packages.iter().any(|package| package.split('.').next() == Some(folder))
+            && (parent.eq_ignore_ascii_case(folder) || self.holds.split(' ').any(|held| held == child))
+    }
+}
+
+/// The dotted name of the module at `path`, if that is installed or lies in a library's checkout; else nothing.
+pub fn module_of(path: &str) -> String {
+    let parts: Vec<&str> =
+        path.trim_end_matches(".py").split(['/', '\\']).filter(|part| !part.is_empty()).collect();
+    let installed = parts.iter().rposition(|part| part.ends_with("-packages") || part.ends_with(".egg"));
+    let checkout = || {
+        (0..parts.len().saturating_sub(1)).rfind(|&at| {
+            let parent = at.checked_sub(1).map_or("", |above| parts[above]);
+            LIBRARIES.values().any(|library| library.is_checkout(parent, parts[at], parts[at + 1]))
+        })
+    };
+    installed.map(|at| at + 1).or_else(checkout).map(|at| parts[at..].join(".")).unwrap_or_default()
+}
+
+/// How the commands begin with which libraries start a job.
+pub fn commands() -> impl Iterator<Item = &'static str> {
+    LIBRARIES.values().flat_map(|library| &library.commands).copied()
+}
+
+/// Whether a library printed the line about itself, so that it is no progress of the job.
+pub fn is_chatter(text: &str) -> bool {
+    CHATTER.iter().any(|start| text.starts_with(start))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_module_is_known_by_its_package() {
+        for (path, module) in [
+            ("/v/site-packages/diffusers/models/transformers/flux.py", "diffusers.models.transformers.flux"),
+            (r"C:\Py\Lib\site-packages\torch\nn\functional.py", "torch.nn.functional"),
+            ("/v/site-packages/apex-0.1.egg/apex/amp.py", "apex.amp"),
+            ("/work/transformers/src/transformers/trainer.py", "transformers.trainer"),
+            ("/work/fairseq/fairseq/trainer.py", "fairseq.trainer"),
+            (".../torch/optim/adam.py", "torch.optim.adam"),
+            ("/home/me/srt/train.py", ""),
+        ] {
+            assert_eq!(module_of(path), module);
+        }
+    }
+
+    #[test]
+    fn a_folder_named_like_a_library_is_the_users() {
+        for package in LIBRARIES.values().flat_map(|library| &library.packages) {
+            assert_eq!(module_of(&format!("/home/me/{}/my_job.py", package.split('.').next().unwrap())), "");
+        }
+    }
+}

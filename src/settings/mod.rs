@@ -1,0 +1,121 @@
+//! The job's settings. Every reader adds what it sees; `Settings::candidates` alone says which value wins.
+
+mod inputs;
+pub mod names;
+mod printed;
+mod resolve;
+
+use std::cmp::Reverse;
+
+pub use printed::Reader;
+pub use resolve::{ids, resolve};
+
+use crate::fact::{Basis, Cite};
+
+/// Where a value comes from, least trusted first. A fact that the user supplies overrides them all.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Origin {
+    /// What the code falls back on, which is only a guess at what the run used.
+    Default,
+    Code,
+    Log,
+}
+
+/// One input's value for one key.
+#[derive(Debug, Clone)]
+pub struct Setting {
+    /// A key of `rules/tables/options.toml`.
+    pub key: &'static str,
+    /// Without quotes; `true` for a flag that has no value.
+    pub value: String,
+    pub origin: Origin,
+    pub cites: Vec<Cite>,
+    /// The option's name as the input has it, with a flag's hyphens; empty for what is no option.
+    pub spelling: String,
+    /// That name's position in the table's list.
+    pub rank: usize,
+    /// The program printed it back or handed it on, so it is more than a flag or a variable.
+    pub is_applied: bool,
+    pub for_evaluation: bool,
+}
+
+impl Setting {
+    pub fn new(key: &'static str, value: impl ToString, origin: Origin, cite: impl Into<Cite>) -> Self {
+        let (value, cites) = (value.to_string(), vec![cite.into()]);
+        Self {
+            key,
+            value,
+            origin,
+            cites,
+            spelling: String::new(),
+            rank: 0,
+            is_applied: true,
+            for_evaluation: false,
+        }
+    }
+
+    /// The same, as what counts only if no name in the table states it.
+    pub fn implied(self) -> Self {
+        Self { rank: usize::MAX, ..self }
+    }
+}
+
+/// A usable value, with the setting that has it.
+pub type Found<'s, T> = Option<(T, &'s Setting)>;
+
+/// All values for all keys, the losers included.
+#[derive(Debug, Default)]
+pub struct Settings(Vec<Setting>);
+
+impl Settings {
+    pub fn add(&mut self, mut setting: Setting) {
+        if setting.origin == Origin::Default {
+            setting.cites.iter_mut().for_each(|cite| cite.basis = Basis::Default);
+        }
+        self.0.push(setting);
+    }
+
+    /// A key's values, the winner first: by origin, then applied before only named, then by the table's order of
+    /// names, then the one added last.
+    pub fn candidates(&self, key: &str) -> Vec<&Setting> {
+        let mut found: Vec<_> = self.0.iter().rev().filter(|setting| setting.key == key).collect();
+        found.sort_by_key(|setting| (Reverse((setting.origin, setting.is_applied)), setting.rank));
+        found
+    }
+
+    /// The winner among the values for the job's main work that `read` can use.
+    pub fn best<T>(&self, key: &str, read: impl Fn(&str) -> Option<T>) -> Found<'_, T> {
+        let mut main = self.candidates(key).into_iter().filter(|setting| !setting.for_evaluation);
+        main.find_map(|setting| Some((read(&setting.value)?, setting)))
+    }
+}
+
+/// Of several ways to know one thing, the first from the most trusted origin.
+pub fn strongest<'s, T>(ways: impl IntoIterator<Item = Found<'s, T>>) -> Found<'s, T> {
+    ways.into_iter().flatten().min_by_key(|(_, setting)| Reverse(setting.origin))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::place::Place;
+
+    #[test]
+    fn precedence_does_not_depend_on_the_order_of_readers() {
+        let place = Place { file: "f".into(), cell: None, line: 1 };
+        let of = |value: u8, origin| Setting::new("batch", value, origin, &place);
+        let ranked = [
+            of(1, Origin::Log),
+            of(2, Origin::Log).implied(),
+            Setting { is_applied: false, ..of(3, Origin::Log) },
+            of(4, Origin::Code),
+            of(5, Origin::Default),
+        ];
+        for first in 0..ranked.len() {
+            let mut settings = Settings::default();
+            ranked.iter().cycle().skip(first).take(ranked.len()).for_each(|it| settings.add(it.clone()));
+            let values: String = settings.candidates("batch").iter().map(|it| &*it.value).collect();
+            assert_eq!(values, "12345");
+        }
+    }
+}

@@ -29,6 +29,8 @@ mod input;
 mod libraries;
 mod literal;
 mod memory;
+#[doc(hidden)]
+pub mod page;
 mod parse;
 mod pattern;
 mod place;

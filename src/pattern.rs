@@ -2,12 +2,14 @@
 //!
 //! The data files hold hundreds of patterns, and compiling them all would dominate a run. A pattern
 //! is split into its top-level alternatives; each is searched for by a literal that it must contain,
-//! and is compiled only if that literal occurs and is not the whole of it.
+//! and is compiled only for a text that holds all its other literals too.
 
 use std::sync::OnceLock;
 
 use memchr::memmem::Finder;
 use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex_syntax::ast::parse::Parser;
+use regex_syntax::ast::{Ast, RepetitionKind};
 use serde::Deserialize;
 
 /// A lazily compiled ASCII regex. `^` and `$` match at line ends; a leading `(?i)` ignores case.
@@ -25,8 +27,17 @@ struct Branch {
     /// Text that every match contains; lower case if the branch ignores case.
     literal: String,
     is_literal: bool,
+    need: Need,
     finder: OnceLock<Box<Finder<'static>>>,
     regex: OnceLock<Option<Regex>>,
+}
+
+/// What a text must hold for a part of a pattern to match in it.
+#[derive(Debug)]
+enum Need {
+    Text(String),
+    All(Vec<Need>),
+    Any(Vec<Need>),
 }
 
 /// Text to search, usually many lines joined by newlines, so that each literal is sought only once.
@@ -69,7 +80,7 @@ impl Pattern {
 
     /// The offset of the earliest match in `text`.
     pub fn find(&self, text: &str) -> Option<usize> {
-        let candidates = self.branches().iter().filter(|branch| branch.has_literal(text));
+        let candidates = self.branches().iter().filter(|branch| branch.may_match(text));
         let start = |branch: &Branch| match (branch.is_literal, branch.ignore_case) {
             (true, false) => text.find(&branch.literal),
             (true, true) => text.to_ascii_lowercase().find(&branch.literal),
@@ -80,7 +91,7 @@ impl Pattern {
 
     /// The groups of the first alternative that matches. Groups are numbered within that alternative.
     pub fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
-        let mut candidates = self.branches().iter().filter(|branch| branch.has_literal(text));
+        let mut candidates = self.branches().iter().filter(|branch| branch.may_match(text));
         candidates.find_map(|branch| branch.regex()?.captures(text.as_bytes()))
     }
 
@@ -111,12 +122,10 @@ impl Branch {
         self.regex.get_or_init(|| compile(&self.source, self.ignore_case).ok()).as_ref()
     }
 
-    fn has_literal(&self, text: &str) -> bool {
-        if !self.ignore_case || self.literal.is_empty() {
-            return text.contains(&self.literal);
-        }
-        let literal = self.literal.as_bytes();
-        text.as_bytes().windows(literal.len()).any(|window| window.eq_ignore_ascii_case(literal))
+    /// Once the regex is compiled, it is quicker than looking for more than one literal.
+    fn may_match(&self, text: &str) -> bool {
+        let has = |literal: &str| holds(text, literal, self.ignore_case);
+        has(&self.literal) && (self.is_literal || self.regex.get().is_some() || self.need.is_met(&has))
     }
 
     fn confirms(&self, line: &str) -> bool {
@@ -124,7 +133,7 @@ impl Branch {
     }
 
     fn is_match(&self, text: &str) -> bool {
-        self.has_literal(text) && self.confirms(text)
+        self.may_match(text) && self.confirms(text)
     }
 
     fn lines<'a>(&'a self, haystack: &'a Haystack) -> impl Iterator<Item = usize> + 'a {
@@ -132,10 +141,14 @@ impl Branch {
         let searched =
             if self.ignore_case { haystack.lower.get_or_init(|| text.to_ascii_lowercase()) } else { text };
         let finder = self.finder.get_or_init(|| Box::new(Finder::new(&self.literal).into_owned()));
-        let mut from = 0;
+        let (mut from, mut is_possible) = (0, self.is_literal);
         std::iter::from_fn(move || {
             loop {
                 let hit = from + finder.find(searched.as_bytes().get(from..)?)?;
+                is_possible = is_possible || self.need.is_met(&|literal| searched.contains(literal));
+                if !is_possible {
+                    return None;
+                }
                 let start = memchr::memrchr(b'\n', &text.as_bytes()[..hit]).map_or(0, |at| at + 1);
                 let end = memchr::memchr(b'\n', &text.as_bytes()[hit..]).map_or(text.len(), |at| hit + at);
                 from = end + 1;
@@ -151,68 +164,78 @@ fn compile(source: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
     RegexBuilder::new(source).unicode(false).multi_line(true).case_insensitive(ignore_case).build()
 }
 
-/// Splits at each top-level `|` and finds the longest run of plain characters in each part.
+fn holds(text: &str, literal: &str, ignore_case: bool) -> bool {
+    if !ignore_case || literal.is_empty() {
+        return text.contains(literal);
+    }
+    text.as_bytes().windows(literal.len()).any(|window| window.eq_ignore_ascii_case(literal.as_bytes()))
+}
+
+/// A branch for each top-level alternative. A pattern that does not parse has none.
 fn split(source: &str, ignore_case: bool) -> Vec<Branch> {
-    let branch = |source: &str, runs: Vec<String>| {
-        let is_literal = runs.len() == 1;
-        let literal = runs.into_iter().max_by_key(String::len).unwrap_or_default();
-        let literal = if ignore_case { literal.to_ascii_lowercase() } else { literal };
+    let branch = |ast: &Ast, need: Need| {
+        let literal = need.longest().to_owned();
+        let is_literal = parts(ast).iter().all(|part| plain(part).is_some());
+        let source = source[ast.span().start.offset..ast.span().end.offset].to_owned();
         let (finder, regex) = (OnceLock::new(), OnceLock::new());
-        Branch { source: source.to_owned(), ignore_case, literal, is_literal, finder, regex }
+        Branch { source, ignore_case, literal, is_literal, need, finder, regex }
     };
-    // Inline flags, numeric escapes and nested classes change what plain characters mean.
-    let has_flags = source.match_indices("(?").any(|(at, _)| !source[at + 2..].starts_with([':', 'P', '<']));
-    if has_flags || ["\\x", "\\u", "\\U", "\\b{", "[:", "[]", "[^]"].iter().any(|form| source.contains(form))
-    {
-        return vec![branch(source, Vec::new())];
+    let Ok(ast) = Parser::new().parse(source) else { return Vec::new() };
+    let alternatives = if let Ast::Alternation(all) = &ast { &all.asts } else { std::slice::from_ref(&ast) };
+    let branches = alternatives.iter().map(|ast| Some(branch(ast, Need::of(ast, ignore_case)?)));
+    branches
+        .collect::<Option<_>>()
+        .unwrap_or_else(|| vec![Branch { source: source.to_owned(), ..branch(&ast, Need::All(Vec::new())) }])
+}
+
+fn parts(ast: &Ast) -> &[Ast] {
+    if let Ast::Concat(concat) = ast { &concat.asts } else { std::slice::from_ref(ast) }
+}
+
+/// The character that this stands for, unless it is half of one or would join two lines.
+fn plain(ast: &Ast) -> Option<char> {
+    let Ast::Literal(literal) = ast else { return None };
+    (literal.c != '\n' && literal.byte().is_none_or(|byte| byte.is_ascii())).then_some(literal.c)
+}
+
+impl Need {
+    /// `None` if it sets flags, which change what characters mean, also in later alternatives.
+    fn of(ast: &Ast, ignore_case: bool) -> Option<Self> {
+        let of = |ast| Self::of(ast, ignore_case);
+        let mut needs = Vec::new();
+        for run in parts(ast).chunk_by(|one, next| plain(one).and(plain(next)).is_some()) {
+            needs.push(match &run[0] {
+                first if plain(first).is_some() => {
+                    let cased = |c: char| if ignore_case { c.to_ascii_lowercase() } else { c };
+                    Self::Text(run.iter().filter_map(plain).map(cased).collect())
+                }
+                Ast::Flags(_) => return None,
+                Ast::Group(group) if group.flags().is_none_or(|flags| flags.items.is_empty()) => {
+                    of(&group.ast)?
+                }
+                Ast::Alternation(any) => Self::Any(any.asts.iter().map(of).collect::<Option<_>>()?),
+                Ast::Repetition(many) if many.op.kind == RepetitionKind::OneOrMore => of(&many.ast)?,
+                _ => continue,
+            });
+        }
+        Some(Self::All(needs))
     }
 
-    let (mut branches, mut runs, mut run) = (Vec::new(), Vec::new(), String::new());
-    let (mut start, mut groups, mut classes) = (0, 0usize, 0usize);
-    let mut chars = source.char_indices();
-    while let Some((at, c)) = chars.next() {
-        let outside = groups == 0 && classes == 0;
-        match c {
-            '\\' => match chars.next() {
-                Some((_, escaped))
-                    if outside && escaped.is_ascii_punctuation() && !"<>".contains(escaped) =>
-                {
-                    run.push(escaped);
-                }
-                _ => runs.push(std::mem::take(&mut run)),
-            },
-            ']' if classes > 0 => classes -= 1,
-            '[' => {
-                classes += 1;
-                runs.push(std::mem::take(&mut run));
-            }
-            _ if classes > 0 => {}
-            '(' => {
-                groups += 1;
-                runs.push(std::mem::take(&mut run));
-            }
-            ')' => groups = groups.saturating_sub(1),
-            _ if !outside => {}
-            '|' => {
-                runs.push(std::mem::take(&mut run));
-                branches.push(branch(&source[start..at], std::mem::take(&mut runs)));
-                start = at + 1;
-            }
-            '?' | '*' | '{' | '+' => {
-                // The repeated character may be absent, or its repetition may itself be optional.
-                run.pop();
-                runs.push(std::mem::take(&mut run));
-                if c == '{' {
-                    chars.find(|&(_, c)| c == '}');
-                }
-            }
-            '.' | '^' | '$' => runs.push(std::mem::take(&mut run)),
-            _ => run.push(c),
+    fn longest(&self) -> &str {
+        match self {
+            Self::Text(text) => text,
+            Self::All(needs) => needs.iter().map(Self::longest).max_by_key(|text| text.len()).unwrap_or(""),
+            Self::Any(_) => "",
         }
     }
-    runs.push(run);
-    branches.push(branch(&source[start..], runs));
-    branches
+
+    fn is_met(&self, has: &dyn Fn(&str) -> bool) -> bool {
+        match self {
+            Self::Text(text) => has(text),
+            Self::All(needs) => needs.iter().all(|need| need.is_met(has)),
+            Self::Any(needs) => needs.iter().any(|need| need.is_met(has)),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -231,6 +254,15 @@ mod tests {
     }
 
     #[test]
+    fn nothing_is_compiled_for_a_text_that_lacks_a_literal() {
+        let pattern = Pattern::new(r"(?i)worker \d+ (died|was killed)");
+        assert!(!pattern.is_match("Worker 3 started"));
+        assert_eq!(pattern.first_line(&Haystack::new("Worker 3 started")), None);
+        assert!(pattern.branches()[0].regex.get().is_none());
+        assert!(pattern.is_match("Worker 3 DIED"));
+    }
+
+    #[test]
     fn finds_lines_in_order() {
         let haystack = Haystack::new("a 1\nb x\nb 2\n");
         assert_eq!(Pattern::new(r"^b \d|^a").lines(&haystack), [0, 8]);
@@ -242,12 +274,13 @@ mod tests {
 
         #[test]
         fn agrees_with_the_regex_crate(
-            source in r"(\(\?i\))?(a|B|ab|\\\.|\.|\||\?|\*|\+|\{0,2\}|\(a\|b\)|\[a\|\(\]|\\b|\^|\$){1,7}",
-            text in "[aAbB. ]{0,6}",
+            source in r"(\(\?i\))?(a|B|ab|\\\.|\.|\||\?|\*|\+|\{0,2\}|\(a\|b\)|\[a\|\(\]|\\b|\^|\$|\(\?i\)|\(\?-i:b\)|\(B\(\?i\)a\|\)|\\x41|é|\\xc3){1,7}",
+            text in "[aAbB. é]{0,6}",
         ) {
             if let Ok(regex) = compile(&source, false) {
                 let (pattern, expected) = (Pattern::new(&source), regex.is_match(text.as_bytes()));
-                prop_assert_eq!(pattern.is_match(&text), expected);
+                prop_assert_eq!(Pattern::new(&source).is_match(&text), expected);
+                prop_assert_eq!(Pattern::new(&source).find(&text), regex.find(text.as_bytes()).map(|it| it.start()));
                 prop_assert_eq!(pattern.first_line(&Haystack::new(text)).is_some(), expected);
             }
         }

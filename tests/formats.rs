@@ -159,7 +159,6 @@ fn a_crash_outside_the_repository_is_annotated_at_the_faulty_line() {
     assert_eq!(text.matches("file=train.py,line=18").count(), 1);
 }
 
-#[cfg(feature = "cli")]
 #[test]
 fn junit_keeps_markup_as_text() {
     use quick_xml::events::Event;

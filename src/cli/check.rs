@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
+use rayon::prelude::*;
+
 use super::{sources, workers};
 use crate::report::SCHEMA_VERSION;
 use crate::{Evidence, InputError, Report, Rules};
@@ -11,7 +13,8 @@ use crate::{Evidence, InputError, Report, Rules};
 pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
     let mut merged = Report { schema_version: SCHEMA_VERSION, ..Report::default() };
     let files = collect(paths, &mut merged.notes)?;
-    for outcome in workers::map(&files, || |path: &PathBuf| check_one(path, rules)) {
+    let check_all = || files.par_iter().map(|path| check_one(path, rules)).collect::<Vec<_>>();
+    for outcome in workers::pool(files.len()).install(check_all) {
         match outcome {
             Ok(report) => {
                 merged.risks.extend(report.risks);

@@ -1,36 +1,50 @@
 //! JUnit XML, which GitLab and Jenkins show as a test report.
 
+use std::collections::HashMap;
+use std::io;
+
+use quick_xml::escape::{escape, partial_escape};
+use quick_xml::events::attributes::Attribute;
+use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_xml::name::QName;
+
 use super::finding::{self, Finding, Level};
 use super::{Options, scrub, words};
 use crate::report::{Outcome, Report};
 
+type Writer = quick_xml::Writer<Vec<u8>>;
+
+/// Scrubbing has dropped the characters that XML cannot hold.
 pub fn write(report: &Report, options: &Options) -> String {
+    let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
+    document(&mut xml, report, options).expect("writing to memory cannot fail");
+    let text = String::from_utf8_lossy(xml.get_ref());
+    scrub::disarm_lines(&scrub::disarm_markers(&text, "&#35;"), "&#58;:") + "\n"
+}
+
+fn document(xml: &mut Writer, report: &Report, options: &Options) -> io::Result<()> {
     let findings = finding::findings(report, options);
-    let mut cases: Vec<String> = Vec::new();
-    let mut names = std::collections::HashMap::new();
-    for finding in &findings {
-        // GitLab shows only one of the cases that share a name.
-        let name = name(finding);
-        let count = *names.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
-        cases.push(case(finding, &if count == 1 { name } else { format!("{name} ({count})") }, options));
-    }
-    if cases.is_empty() {
-        // Jenkins fails a build whose report holds no test.
-        let output = element("system-out", "", &words::no_failure(report, options.code_only));
-        cases.push(format!(
-            "    <testcase classname=\"whyoom\" name=\"memory\">\n      {output}    </testcase>\n"
-        ));
-    }
-    let failures = findings.iter().filter(|finding| fails(finding, options)).count();
-    let counts = format!("name=\"whyoom\" tests=\"{}\" failures=\"{failures}\" errors=\"0\"", cases.len());
-    let mut xml = format!(
-        "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {counts}>\n  <testsuite {counts}>\n"
-    );
-    xml.extend(cases);
-    if !report.notes.is_empty() {
-        xml += &format!("    {}", element("system-err", "", &report.notes.join("\n")));
-    }
-    xml + "  </testsuite>\n</testsuites>\n"
+    let tests = findings.len().max(1).to_string();
+    let failures = findings.iter().filter(|finding| fails(finding, options)).count().to_string();
+    let counts = [("name", "whyoom"), ("tests", &tests), ("failures", &failures), ("errors", "0")];
+    let suite = |xml: &mut Writer| {
+        let mut names = HashMap::new();
+        for finding in &findings {
+            // GitLab shows only one of the cases that share a name.
+            let name = name(finding);
+            let count = *names.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+            case(xml, finding, &if count == 1 { name } else { format!("{name} ({count})") }, options)?;
+        }
+        if findings.is_empty() {
+            // Jenkins fails a build whose report holds no test.
+            parent(xml, "testcase", &[("classname", "whyoom"), ("name", "memory")], |xml| {
+                leaf(xml, "system-out", &[], &words::no_failure(report, options.code_only))
+            })?;
+        }
+        if report.notes.is_empty() { Ok(()) } else { leaf(xml, "system-err", &[], &report.notes.join("\n")) }
+    };
+    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
+    parent(xml, "testsuites", &counts, |xml| parent(xml, "testsuite", &counts, suite))
 }
 
 /// A case fails where the command's default exit status would.
@@ -50,35 +64,35 @@ fn name(finding: &Finding) -> String {
     }
 }
 
-fn case(finding: &Finding, name: &str, options: &Options) -> String {
+fn case(xml: &mut Writer, finding: &Finding, name: &str, options: &Options) -> io::Result<()> {
     let class = if finding.incident.is_some() { "whyoom.failures" } else { "whyoom.risks" };
-    let mut attributes = attribute("classname", class) + &attribute("name", name);
-    if let Some(spot) = finding.spot.as_ref().filter(|spot| spot.is_relative) {
-        attributes += &attribute("file", &spot.path);
-        attributes.extend(spot.line.map(|line| attribute("line", &line.to_string())));
-    }
+    let spot = finding.spot.as_ref().filter(|spot| spot.is_relative);
+    let line = spot.and_then(|spot| spot.line).map(|line| line.to_string());
+    let mut attributes = vec![("classname", class), ("name", name)];
+    attributes.extend(spot.map(|spot| ("file", &*spot.path)));
+    attributes.extend(line.as_deref().map(|line| ("line", line)));
     let body = finding.body(options);
-    let child = match fails(finding, options) {
-        true => element(
-            "failure",
-            &(attribute("type", finding.rule_id()) + &attribute("message", &finding.title)),
-            &body,
-        ),
-        false => element("system-out", "", &body),
-    };
-    format!("    <testcase{attributes}>\n      {child}    </testcase>\n")
+    parent(xml, "testcase", &attributes, |xml| match fails(finding, options) {
+        true => leaf(xml, "failure", &[("type", finding.rule_id()), ("message", &finding.title)], &body),
+        false => leaf(xml, "system-out", &[], &body),
+    })
 }
 
-fn element(name: &str, attributes: &str, text: &str) -> String {
-    format!("<{name}{attributes}>{}</{name}>\n", escape(text))
+fn leaf(xml: &mut Writer, name: &str, attributes: &[(&str, &str)], text: &str) -> io::Result<()> {
+    let text = Event::Text(BytesText::from_escaped(partial_escape(text)));
+    parent(xml, name, attributes, |xml| xml.write_event(text))
 }
 
-fn attribute(name: &str, value: &str) -> String {
-    format!(" {name}=\"{}\"", escape(value).replace('"', "&quot;").replace('\n', "&#10;"))
-}
-
-/// Scrubbing has dropped the characters that XML cannot hold.
-fn escape(text: &str) -> String {
-    let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
-    scrub::disarm_lines(&scrub::disarm_markers(&text, "&#35;"), "&#58;:")
+fn parent(
+    xml: &mut Writer,
+    name: &str,
+    attributes: &[(&str, &str)],
+    content: impl FnOnce(&mut Writer) -> io::Result<()>,
+) -> io::Result<()> {
+    // quick-xml leaves a newline as it is, which a reader would take for a space.
+    let attributes = attributes.iter().map(|&(name, value)| Attribute {
+        key: QName(name.as_bytes()),
+        value: escape(value).replace('\n', "&#10;").into_bytes().into(),
+    });
+    xml.create_element(name).with_attributes(attributes).write_inner_content(content).map(drop)
 }

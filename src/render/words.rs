@@ -213,6 +213,7 @@ pub fn fix(fix: &Fix, text: impl Fn(&str) -> String, term: impl Fn(&str) -> Stri
     }
 }
 
+/// The heading for that many errors that only follow from a failure.
 pub fn fallout(count: usize) -> String {
     match count {
         1 => "an error that is only fallout".to_owned(),

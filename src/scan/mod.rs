@@ -2,7 +2,7 @@
 //!
 //! Bytes pass through a chain of stages, each chosen by the first bytes that reach it: unpacking,
 //! decoding, a notebook's JSON. Text without a byte order mark is searched as it is, and only the
-//! lines that are kept are decoded. The chain ends in the selector, which chooses them.
+//! lines that are kept are decoded. The chain ends in a [`Sink`], which chooses them.
 
 mod decode;
 mod json;
@@ -93,22 +93,36 @@ const MAX_LAYERS: usize = 3;
 /// How much is transcoded at a time, however large the chunk.
 const STEP: usize = 64 << 10;
 
+/// Takes an input's text, or the outputs of a notebook, and keeps part of it.
+pub trait Sink: Sized {
+    fn feed(&mut self, text: &[u8]);
+
+    fn finish(self, _name: &str) -> Scanned {
+        Scanned::default()
+    }
+
+    /// The one cell of a notebook that is wanted, if not all are.
+    fn cell(&self) -> Option<u32> {
+        None
+    }
+}
+
 /// Takes one input's bytes in chunks of any size.
-pub struct Scanner {
+pub struct Scanner<S = Selector> {
     name: String,
-    stage: Stage,
+    stage: Stage<S>,
     /// The stages that came before this one.
     layers: usize,
     has_text: bool,
 }
 
-enum Stage {
+enum Stage<S> {
     /// Waiting for enough bytes to tell what they are.
-    Start(Vec<u8>, Selector),
-    Packed(Unpacker, Box<Scanner>),
-    Marked(encoding_rs::Decoder, Box<Scanner>),
-    Notebook(Box<Notebook>, Selector),
-    Text(Selector),
+    Start(Vec<u8>, S),
+    Packed(Unpacker, Box<Scanner<S>>),
+    Marked(encoding_rs::Decoder, Box<Scanner<S>>),
+    Notebook(Box<Notebook>, S),
+    Text(S),
     Refused(InputError),
 }
 
@@ -118,11 +132,22 @@ impl Scanner {
     /// `triggers` are literals, declared by rules, around which a large input is read closely.
     pub fn one_of(files: usize, name: &str, triggers: &[&str], is_failure: FailureTest) -> Self {
         let triggers = triggers.iter().map(|&trigger| trigger.to_owned()).collect();
-        Self::before(Selector::new(triggers, Budget::shared_by(files), is_failure), name, 0)
+        Self::new(name, Selector::new(triggers, Budget::shared_by(files), is_failure), 0)
     }
 
-    fn before(selector: Selector, name: &str, layers: usize) -> Self {
-        Self { name: name.to_owned(), stage: Stage::Start(Vec::new(), selector), layers, has_text: false }
+    /// Offered once the input has turned out to be large, plain text.
+    #[cfg(feature = "cli")]
+    pub fn blocks(&mut self) -> Option<Blocks<'_>> {
+        match &mut self.stage {
+            Stage::Text(selector) if self.has_text => Blocks::of(selector),
+            _ => None,
+        }
+    }
+}
+
+impl<S: Sink> Scanner<S> {
+    pub fn new(name: &str, sink: S, layers: usize) -> Self {
+        Self { name: name.to_owned(), stage: Stage::Start(Vec::new(), sink), layers, has_text: false }
     }
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), InputError> {
@@ -150,29 +175,20 @@ impl Scanner {
                     inner.feed(text.as_bytes())?;
                 }
             }
-            Stage::Notebook(notebook, selector) => {
+            Stage::Notebook(notebook, sink) => {
                 for part in bytes.chunks(STEP) {
                     let mut output = Vec::new();
                     notebook.feed(part, &mut output);
-                    selector.feed(&output);
+                    sink.feed(&output);
                 }
             }
-            Stage::Text(selector) => {
+            Stage::Text(sink) => {
                 self.has_text = self.has_text || bytes.iter().any(|&byte| byte > b' ');
-                selector.feed(bytes);
+                sink.feed(bytes);
             }
             Stage::Refused(error) => return Err(error.clone()),
         }
         Ok(())
-    }
-
-    /// Offered once the input has turned out to be large, plain text.
-    #[cfg(feature = "cli")]
-    pub fn blocks(&mut self) -> Option<Blocks<'_>> {
-        match &mut self.stage {
-            Stage::Text(selector) if self.has_text => Blocks::of(selector),
-            _ => None,
-        }
     }
 
     fn choose_stage(&mut self) -> Result<(), InputError> {
@@ -180,26 +196,26 @@ impl Scanner {
         let unreadable =
             |reason: &str| InputError::Unreadable { name: name.clone(), reason: reason.to_owned() };
         let too_deep = Stage::Refused(unreadable("it is packed too many times over; unpack it first"));
-        let (start, selector) = match std::mem::replace(&mut self.stage, too_deep) {
-            Stage::Start(start, selector) => (start, selector),
+        let (start, sink) = match std::mem::replace(&mut self.stage, too_deep) {
+            Stage::Start(start, sink) => (start, sink),
             chosen => {
                 self.stage = chosen;
                 return Ok(());
             }
         };
-        let inner = |selector| Box::new(Self::before(selector, &name, self.layers + 1));
+        let inner = |sink| Box::new(Self::new(&name, sink, self.layers + 1));
         self.stage = match sniff::form(&start) {
             _ if self.layers > MAX_LAYERS => return self.feed(&[]),
-            Form::Gzip => Stage::Packed(Unpacker::new(unpack::Gzip::default()), inner(selector)),
+            Form::Gzip => Stage::Packed(Unpacker::new(unpack::Gzip::default()), inner(sink)),
             #[cfg(feature = "cli")]
-            Form::Zstd => Stage::Packed(Unpacker::new(zstd::Zstd::default()), inner(selector)),
+            Form::Zstd => Stage::Packed(Unpacker::new(zstd::Zstd::default()), inner(sink)),
             #[cfg(not(feature = "cli"))]
             Form::Zstd => {
                 Stage::Refused(unreadable("only the command line reads zstd; unpack it with `zstd -d`"))
             }
-            Form::Marked => Stage::Marked(encoding_rs::UTF_8.new_decoder(), inner(selector)),
-            Form::Notebook => Stage::Notebook(Box::default(), selector),
-            Form::Text => Stage::Text(selector),
+            Form::Marked => Stage::Marked(encoding_rs::UTF_8.new_decoder(), inner(sink)),
+            Form::Notebook => Stage::Notebook(Box::new(Notebook::new(sink.cell())), sink),
+            Form::Text => Stage::Text(sink),
             Form::Binary(kind) => {
                 Stage::Refused(InputError::Binary { name: name.clone(), kind: kind.to_owned() })
             }
@@ -228,8 +244,8 @@ impl Scanner {
                 }
             }
             Stage::Marked(_, inner) => inner.finish(),
-            Stage::Notebook(notebook, selector) => Ok(notebook.finish(selector.finish(&name))),
-            Stage::Text(selector) if self.has_text => Ok(selector.finish(&name)),
+            Stage::Notebook(notebook, sink) => Ok(notebook.finish(sink.finish(&name))),
+            Stage::Text(sink) if self.has_text => Ok(sink.finish(&name)),
             Stage::Text(_) | Stage::Start(..) => Err(InputError::Empty { name }),
             Stage::Refused(error) => Err(error),
         }

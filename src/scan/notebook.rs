@@ -22,7 +22,7 @@ pub fn is_notebook(start: &[u8]) -> bool {
 
 /// The code cells of a notebook that is given as source. What could not be read goes into `notes`.
 pub fn code_cells(name: &str, text: &str, notes: &mut Vec<String>) -> Vec<Cell> {
-    let mut notebook = Notebook::default();
+    let mut notebook = Notebook::new(None);
     text.as_bytes().chunks(STEP).for_each(|part| notebook.feed(part, &mut Vec::new()));
     if !notebook.state.has_cells {
         notes.push(format!("{name} was not read: it is not a valid notebook, having no list of cells."));
@@ -33,7 +33,6 @@ pub fn code_cells(name: &str, text: &str, notes: &mut Vec<String>) -> Vec<Cell> 
     scanned.cells
 }
 
-#[derive(Default)]
 pub struct Notebook {
     lexer: Lexer,
     state: State,
@@ -41,6 +40,7 @@ pub struct Notebook {
 
 #[derive(Default)]
 struct State {
+    only: Option<u32>,
     /// The current key of each open object, outermost first; empty for an array.
     path: Vec<Vec<u8>>,
     depth: usize,
@@ -63,6 +63,11 @@ struct State {
 }
 
 impl Notebook {
+    /// Reads every cell, or `only` the one with that number.
+    pub fn new(only: Option<u32>) -> Self {
+        Self { lexer: Lexer::default(), state: State { only, ..State::default() } }
+    }
+
     /// Appends the printed output in these bytes to `out`.
     pub fn feed(&mut self, bytes: &[u8], out: &mut Vec<u8>) {
         self.lexer.feed(bytes, &mut |event| self.state.take(event, out));
@@ -121,6 +126,7 @@ impl State {
         };
         match (path, event) {
             ([], Event::Open) => self.number = self.number.saturating_add(1),
+            _ if self.only.is_some_and(|only| only != self.number) => {}
             ([_], Event::Close) => {
                 self.end_line(out);
                 self.end_cell();

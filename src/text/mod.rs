@@ -19,6 +19,7 @@ mod tests;
 mod wrap;
 
 pub use document::{Document, Label, Line, Writer};
+pub use terminal::redraws;
 
 pub use crate::scan::Cell;
 use crate::scan::Scanned;

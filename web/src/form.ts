@@ -1,7 +1,6 @@
 /** The two text boxes and the files: what the user gave, as the worker's inputs. */
 
 import { button, byId, h, show, styled } from "./dom.ts";
-import { size } from "./format.ts";
 import type { Input } from "./protocol.ts";
 
 /** `typed` is one of many small edits. `replaced` means another job, to which earlier answers do not apply. */
@@ -66,9 +65,12 @@ export class Form {
   #files: Input[] = [];
   #exampleLog = "";
   #exampleCode: string | undefined;
+  readonly #sizeLabels = new WeakMap<Input, HTMLElement>();
+  readonly #showSize: (bytes: number) => Promise<string>;
   readonly #onChange: (change: Change) => void;
 
-  constructor(onChange: (change: Change) => void) {
+  constructor(onChange: (change: Change) => void, showSize: (bytes: number) => Promise<string>) {
+    this.#showSize = showSize;
     this.#onChange = onChange;
     this.#watchBox(this.#log);
     this.#watchBox(this.#code);
@@ -191,13 +193,26 @@ export class Form {
     this.#changed(this.inputs().length === 0 ? "replaced" : "removed");
   }
 
+  #sizeLabel(file: Input): HTMLElement {
+    const known = this.#sizeLabels.get(file);
+    if (known) return known;
+    const label = h("span", "hint");
+    this.#sizeLabels.set(file, label);
+    // If the worker has failed, the answer says so.
+    this.#showSize(file.content.size).then(
+      (text) => label.append(text),
+      () => {},
+    );
+    return label;
+  }
+
   #changed(change: Change): void {
     const rows = this.#files.map((file) =>
       h(
         "li",
         "",
         h("span", "file-name", file.name),
-        h("span", "hint", size(file.content.size)),
+        this.#sizeLabel(file),
         button({ class: "quiet", "aria-label": `Remove ${file.name}` }, "Remove", () => this.#removeFile(file)),
       ),
     );

@@ -3,8 +3,8 @@
 import { byId, h, show } from "./dom.ts";
 import { Engine } from "./engine.ts";
 import { type Change, Form } from "./form.ts";
-import { messageOf, size } from "./format.ts";
-import type { Answer, Input, Progress } from "./protocol.ts";
+import { messageOf } from "./format.ts";
+import type { Answer, Diagnosis, Input, Progress } from "./protocol.ts";
 import { Citations } from "./view/citations.ts";
 import { exampleList } from "./view/examples.ts";
 import type { Context } from "./view/parts.ts";
@@ -12,12 +12,13 @@ import { Questions } from "./view/questions.ts";
 import { findings, verdict } from "./view/report.ts";
 import { RuleBrowser } from "./view/rules.ts";
 import { share } from "./view/share.ts";
+import { wordsOf } from "./view/words.ts";
 
 const TYPING_PAUSE = 250;
 
 const part = (id: string) => byId(id, HTMLElement);
 const engine = new Engine(showProgress);
-const form = new Form(changed);
+const form = new Form(changed, (bytes) => engine.call("size", bytes));
 const questions = new Questions(() => changed("typed"));
 const rules = new RuleBrowser(() => engine.call("rules"));
 let timer: ReturnType<typeof setTimeout> | undefined;
@@ -46,9 +47,11 @@ function failure(error: unknown): Answer {
   return { problems: [`whyoom stopped: ${messageOf(error)}. Your input is untouched.`], refusedFacts: {} };
 }
 
-function contextOf(inputs: Input[]): Context {
+function contextOf({ report, wording }: Diagnosis, inputs: Input[]): Context {
+  const words = wordsOf(report, wording);
   return {
-    citations: new Citations(inputs, engine, form),
+    words,
+    citations: new Citations(inputs, engine, form, words),
     explain: (id) => rules.open(id),
     askForCode: () => form.focusCode(),
   };
@@ -65,7 +68,7 @@ function showAnswer({ diagnosis, problems, refusedFacts }: Answer, inputs: Input
   part("report").hidden = diagnosis === undefined;
   if (diagnosis) {
     const { report } = diagnosis;
-    const context = contextOf(inputs);
+    const context = contextOf(diagnosis, inputs);
     show(part("verdict"), verdict(report, context));
     show(part("findings"), findings(report, context));
     show(part("share"), share(diagnosis));
@@ -76,13 +79,13 @@ function showAnswer({ diagnosis, problems, refusedFacts }: Answer, inputs: Input
   part("result").ariaBusy = "false";
 }
 
-function showProgress({ name, read, total }: Progress): void {
+function showProgress({ text, done }: Progress): void {
   // The warm-up is no business of the user's.
   if (runs === 0) return;
   part("progress").hidden = false;
   part("welcome").hidden = true;
-  part("progress-text").textContent = `Reading ${name}: ${size(read)} of ${size(total)}`;
-  byId("progress-bar", HTMLProgressElement).value = read / total;
+  part("progress-text").textContent = text;
+  byId("progress-bar", HTMLProgressElement).value = done;
 }
 
 /** Wasm, patterns and fonts are all prepared on first use. The examples take that wait for the user, unseen. */
@@ -91,9 +94,10 @@ async function warmUp(): Promise<void> {
     await engine.ready();
     if (runs > 0) return;
     const input: Input = { key: -1 - index, name: "example", kind: "log", content: new Blob([log]) };
-    const report = (await engine.call("diagnose", { inputs: [input], facts: [] }))?.diagnosis?.report;
-    if (!report || runs > 0) return;
-    const context = contextOf([input]);
+    const diagnosis = (await engine.call("diagnose", { inputs: [input], facts: [] }))?.diagnosis;
+    if (!diagnosis || runs > 0) return;
+    const { report } = diagnosis;
+    const context = contextOf(diagnosis, [input]);
     const rehearsal = document.body.appendChild(h("div", "", verdict(report, context), findings(report, context)));
     // Measuring it lays it out. It is gone before anything is painted.
     rehearsal.getBoundingClientRect();

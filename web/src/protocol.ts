@@ -1,6 +1,6 @@
 /** What the page and its worker say to each other. */
 
-import type { Report, RuleInfo } from "whyoom";
+import type { Excerpt, Report, RuleInfo, Wording } from "whyoom";
 
 export interface Input {
   /** Changes whenever the content does, so that the worker reads each input once. */
@@ -15,9 +15,16 @@ export interface Job {
   facts: [name: string, value: string][];
 }
 
+export interface Diagnosis {
+  report: Report;
+  wording: Wording;
+  json: string;
+  markdown: string;
+}
+
 export interface Answer {
   /** Absent if no input could be read. */
-  diagnosis?: { report: Report; json: string; markdown: string };
+  diagnosis?: Diagnosis;
   /** Why inputs were left out. */
   problems: string[];
   /** Why facts were left out, by name. */
@@ -25,23 +32,15 @@ export interface Answer {
 }
 
 export interface Progress {
-  name: string;
-  read: number;
-  total: number;
+  text: string;
+  /** From 0 to 1. */
+  done: number;
 }
 
 export interface Span {
   first: number;
   last: number;
   cell: number | null;
-}
-
-export interface Excerpt {
-  /** Which half of a notebook cell it is from. */
-  part?: "code" | "output";
-  lines: { number: number; text: string }[];
-  /** The input goes on after these lines. */
-  more: boolean;
 }
 
 /** The worker's methods. */
@@ -51,6 +50,7 @@ export interface Service {
   /** Gives nothing if a later job replaced this one. */
   diagnose(job: Job): Promise<Answer | undefined>;
   excerpt(content: Blob, span: Span): Promise<Excerpt[]>;
+  size(bytes: number): Promise<string>;
   rules(): Promise<RuleInfo[]>;
 }
 

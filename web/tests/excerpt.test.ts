@@ -3,6 +3,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
+import "../pkg/node.js";
 import { chatter } from "../scripts/logs.ts";
 import { excerpt } from "../src/worker/excerpt.ts";
 
@@ -21,8 +22,7 @@ const FORMS = {
   "a BOM and CRLF": `\ufeff${TEXT.replaceAll("\n", "\r\n")}\r\n`,
   redraws: TEXT.replaceAll("\n", "\n0%\r"),
   "UTF-16": Buffer.from(`\ufeff${TEXT}`, "utf16le"),
-  "big-endian UTF-16 without a BOM": Buffer.from(TEXT, "utf16le").swap16(),
-  "Latin-1": Buffer.from(TEXT, "latin1"),
+  "big-endian UTF-16": Buffer.from(`\ufeff${TEXT}`, "utf16le").swap16(),
   colours: TEXT.replace("three", "\x1b[1;31mthree\x1b[0m"),
   gzip: gzipSync(TEXT),
   "concatenated gzip": Buffer.concat([gzipSync(TEXT.slice(0, 9)), gzipSync(TEXT.slice(9))]),
@@ -33,6 +33,17 @@ for (const [form, content] of Object.entries(FORMS)) {
     assert.deepEqual(await lines(content, 2, 9), [["2 twö", "3 three", "4 four"]]);
   });
 }
+
+test("guesses no encoding: an invalid byte is replaced, and NULs are dropped", async () => {
+  assert.deepEqual(await lines(Buffer.from(TEXT, "latin1"), 2, 3), [["2 tw\ufffd", "3 three"]]);
+  assert.deepEqual(await lines(Buffer.from(TEXT, "utf16le"), 3, 4), [["3 three", "4 four"]]);
+});
+
+test("says whether the input goes on", async () => {
+  const more = async (last: number) =>
+    (await excerpt(new Blob([`${TEXT}\n`]), { first: 1, last, cell: null }))[0]?.more;
+  assert.deepEqual([await more(3), await more(4)], [true, false]);
+});
 
 test("counts lines across chunks", async () => {
   const text = chatter(9 << 20);
@@ -53,7 +64,12 @@ test("shows the end of a very long line, and says so", async () => {
 
 test("gives a notebook cell's code and its output", async () => {
   const outputs = [{ text: ["a\n", "b"] }, { text: "b" }, { traceback: ["\x1b[31mc\x1b[0m", "d"] }];
-  const notebook = JSON.stringify({ cells: [{ source: "title" }, { source: ["x = 1\n", "y = 2"], outputs }] });
+  const notebook = JSON.stringify({
+    cells: [
+      { cell_type: "code", source: "a\nb", outputs: [{ text: "other\n" }] },
+      { cell_type: "code", outputs, source: ["x = 1\n", "y = 2"] },
+    ],
+  });
   assert.deepEqual(await lines(notebook, 2, 3, 2), [["2 y = 2"], ["2 bb", "3 c"]]);
-  assert.deepEqual(await lines(notebook.slice(0, 50), 2, 3, 2), []);
+  assert.deepEqual(await lines(notebook.slice(0, 50), 2, 3, 2), [[], []]);
 });

@@ -1,13 +1,13 @@
 /** The built page, in Chromium. */
 
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
+import { readdirSync, readFileSync } from "node:fs";
 import { after, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
 import axe from "axe-core";
 import type { BrowserContextOptions, Locator, Page } from "playwright-core";
-import { analyze, Rules } from "../pkg/node.js";
+import { analyze, Rules, showSize } from "../pkg/node.js";
 import { answered, drop, paste, serve } from "../scripts/browser.ts";
 import { examples } from "../scripts/examples.ts";
 import { chatter, fixture, temporary } from "../scripts/logs.ts";
@@ -86,7 +86,21 @@ describe("pasting", () => {
 
   pageTest("a log with another error says what it ends with", async (page) => {
     await paste(page, "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\nKeyError: 'label'\n");
-    assert.match(await page.locator("#verdict").innerText(), /No memory failure found.*KeyError: 'label'/s);
+    assert.match(await page.locator("#verdict").innerText(), /No out-of-memory failure found.*KeyError: 'label'/s);
+  });
+
+  pageTest("any fixture is drawn, in the words of the other formats", async (page) => {
+    const paths = readdirSync(at("fixtures"), { recursive: true, encoding: "utf8" });
+    for (const path of paths.filter((path) => path.endsWith(".log"))) {
+      await paste(page, fixture(path));
+      await answered(page);
+      // A folded section is drawn only when it opens.
+      await page.$$eval("#findings details", (all) => all.map((one) => one.setAttribute("open", "")));
+      assert.notEqual(await page.locator("#verdict h2").textContent(), "", path);
+    }
+    await paste(page, CRASH);
+    await answered(page);
+    assert.match(await page.locator("#findings").innerText(), /Asked for 260 MiB \(118 MiB short\), which fits 1 × 64/);
   });
 
   pageTest("more than a box can hold keeps it as a file", async (page) => {
@@ -108,6 +122,8 @@ describe("dropping", () => {
     "job.log": CRASH,
     "job.log.gz": gzipSync(CRASH),
     "powershell.txt": Buffer.from(`\ufeff${CRASH.replaceAll("\n", "\r\n")}`, "utf16le"),
+    "unmarked.txt": Buffer.from(CRASH, "utf16le"),
+    "latin.log": Buffer.concat([Buffer.from("café\n", "latin1"), Buffer.from(CRASH)]),
     "train.ipynb": notebook,
     "large.log": chatter(12 << 20) + CRASH + chatter(12 << 20),
   };
@@ -116,6 +132,7 @@ describe("dropping", () => {
       await drop(page, temporary(name, content));
       await answered(page);
       assert.equal(await marked(page), ERROR_LINE, name);
+      assert.equal(await page.locator("#file-list .hint").textContent(), showSize(Buffer.byteLength(content)));
       await page.getByRole("button", { name: `Remove ${name}` }).click();
       await page.locator("#welcome").waitFor();
     }
@@ -278,7 +295,7 @@ test("a slow warm-up leaves the examples in place", async () => {
   const page = await site.browser.newPage();
   await page.addInitScript(`Worker = class extends Worker {
     postMessage(call) {
-      if (call.method === "diagnose") this.onmessage({ data: { progress: { name: "example", read: 0, total: 1 } } });
+      if (call.method === "diagnose") this.onmessage({ data: { progress: { text: "Reading example", done: 0 } } });
       super.postMessage(call);
     }
   }`);

@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use super::buffer::Buffer;
 use super::{CHUNK, ReadOptions, unreadable};
 use crate::cli::pipe::read_some;
 use crate::scan::Blocks;
@@ -36,7 +35,7 @@ pub fn read(
     };
     let mut has_used_threads = false;
     // Files under /proc claim to be empty.
-    let mut buffer = Buffer::new(size.clamp(4 << 10, CHUNK as u64) as usize);
+    let mut buffer = vec![0; size.clamp(4 << 10, CHUNK as u64) as usize];
     loop {
         let count = read_some(&mut file, &mut buffer).map_err(|error| unreadable(name, &error))?;
         reader.feed(&buffer[..count])?;
@@ -67,7 +66,7 @@ fn read_blocks(
             let ((send_full, full), (send_empty, empty)) = (mpsc::channel(), mpsc::channel());
             let mut finder = blocks.finder();
             scope.spawn(move || {
-                let buffers = (0..BUFFERS_PER_THREAD).map(|_| Buffer::new(Blocks::LENGTH)).chain(empty);
+                let buffers = (0..BUFFERS_PER_THREAD).map(|_| vec![0; Blocks::LENGTH]).chain(empty);
                 for (number, mut buffer) in (worker as u64..count).step_by(threads).zip(buffers) {
                     read_at(file, &mut buffer, first + number * stride).ok()?;
                     send_full.send((finder.find(&buffer), buffer)).ok()?;

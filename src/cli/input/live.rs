@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use signal_hook::consts::{SIGINT, SIGTERM};
 
-use super::{Buffer, CHUNK, ReadOptions, STDIN, unreadable};
+use super::{CHUNK, ReadOptions, STDIN, unreadable};
 use crate::cli::notice::tell;
 use crate::cli::pipe::{read_some, write_now};
 use crate::{Evidence, InputError, LogReader};
@@ -88,10 +88,10 @@ pub fn read_stdin(mut reader: LogReader, options: &ReadOptions) -> Result<Eviden
     reader.finish()
 }
 
-type Filled = io::Result<(Buffer, usize)>;
+type Filled = io::Result<(Vec<u8>, usize)>;
 
 /// Reads and passes bytes on in a thread of its own, so that neither waits for the search or the clock.
-fn start_reading(tee: bool) -> (mpsc::Receiver<Filled>, mpsc::Sender<Buffer>) {
+fn start_reading(tee: bool) -> (mpsc::Receiver<Filled>, mpsc::Sender<Vec<u8>>) {
     // A larger pipe means fewer switches between the writer and us. The system may refuse.
     #[cfg(target_os = "linux")]
     let _ = rustix::pipe::fcntl_setpipe_size(io::stdin(), 1 << 20);
@@ -99,7 +99,7 @@ fn start_reading(tee: bool) -> (mpsc::Receiver<Filled>, mpsc::Sender<Buffer>) {
     let (send_empty, empty) = mpsc::channel();
     thread::spawn(move || {
         let (mut stdin, mut tee) = (io::stdin().lock(), Tee::new(tee));
-        for mut buffer in (0..BUFFERS).map(|_| Buffer::new(CHUNK)).chain(empty) {
+        for mut buffer in (0..BUFFERS).map(|_| vec![0; CHUNK]).chain(empty) {
             let read = read_some(&mut stdin, &mut buffer);
             let goes_on = read.as_ref().is_ok_and(|&count| count > 0 && tee.pass(&buffer[..count]));
             if send_full.send(read.map(|count| (buffer, count))).is_err() || !goes_on {

@@ -1,6 +1,5 @@
 //! Reads files, folders and standard input into evidence.
 
-mod buffer;
 mod file;
 mod folder;
 mod live;
@@ -10,7 +9,6 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-pub use self::buffer::Buffer;
 use self::live::Tee;
 pub use self::whole::read_whole;
 use super::pipe::read_some;
@@ -101,7 +99,7 @@ fn pump(
     mut reader: LogReader,
     options: &ReadOptions,
 ) -> Result<Evidence, InputError> {
-    let (mut buffer, mut tee) = (Buffer::new(CHUNK), Tee::new(options.tee));
+    let (mut buffer, mut tee) = (vec![0; CHUNK], Tee::new(options.tee));
     loop {
         let count = read_some(&mut stream, &mut buffer).map_err(|error| unreadable(name, &error))?;
         let is_wanted = tee.pass(&buffer[..count]);

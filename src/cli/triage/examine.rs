@@ -29,7 +29,7 @@ pub struct Examiner<'a> {
     found: &'a (dyn Fn(Finding) + Sync),
     /// The archive that was read last. Its jobs are neighbours in the list of tasks.
     archive: Option<(Arc<Path>, Archive)>,
-    buffer: input::Buffer,
+    buffer: Vec<u8>,
     triggers: Vec<&'a str>,
 }
 
@@ -39,7 +39,7 @@ impl<'a> Examiner<'a> {
             settings,
             found,
             archive: None,
-            buffer: input::Buffer::new(CHUNK_BYTES),
+            buffer: vec![0; CHUNK_BYTES],
             triggers: settings.rules.triggers(),
         }
     }

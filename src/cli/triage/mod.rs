@@ -14,6 +14,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 
 use indicatif::{ProgressBar, ProgressStyle};
+use rayon::prelude::*;
 use regex::Regex;
 
 use super::args::TriageArgs;
@@ -113,12 +114,12 @@ fn examine_all(tasks: &[Task], settings: &Settings, found: impl Fn(Finding) + Sy
     // The bar draws only if standard error is a terminal.
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left");
     let bar = ProgressBar::new(tasks.len() as u64).with_style(style.expect("the template is valid"));
-    workers::map(tasks, || {
-        let (mut examiner, bar) = (Examiner::new(settings, &found), &bar);
-        move |task: &Task| {
-            examiner.examine(task);
-            bar.inc(1);
-        }
-    });
+    let examine = |examiner: &mut Examiner, task| {
+        examiner.examine(task);
+        bar.inc(1);
+    };
+    // The bridge hands out tasks in order, so that an examiner opens each archive once.
+    let queue = tasks.iter().par_bridge();
+    workers::pool(tasks.len()).install(|| queue.for_each_init(|| Examiner::new(settings, &found), examine));
     bar.finish_and_clear();
 }

@@ -7,7 +7,7 @@ use super::Large;
 use super::hits::Hits;
 use super::hits::{BLOCK, HISTORY, HitFinder};
 use crate::scan::limits::{Budget, FULL_BYTES};
-use crate::scan::{FailureTest, Scanned};
+use crate::scan::{FailureTest, Scanned, Sink};
 
 pub struct Selector {
     budget: Budget,
@@ -22,7 +22,17 @@ impl Selector {
         Self { budget, extra_triggers, is_failure, block: Vec::new(), large: None }
     }
 
-    pub fn feed(&mut self, mut bytes: &[u8]) {
+    fn take_state(&mut self) -> Box<(HitFinder, Large)> {
+        self.large.take().unwrap_or_else(|| {
+            let finder = HitFinder::new(&self.block, &self.extra_triggers);
+            let large = Large::new(&finder, self.budget, self.is_failure);
+            Box::new((finder, large))
+        })
+    }
+}
+
+impl Sink for Selector {
+    fn feed(&mut self, mut bytes: &[u8]) {
         while !bytes.is_empty() {
             let is_first = self.large.is_none();
             let room = if is_first { FULL_BYTES } else { HISTORY + BLOCK } - self.block.len();
@@ -41,15 +51,7 @@ impl Selector {
         }
     }
 
-    fn take_state(&mut self) -> Box<(HitFinder, Large)> {
-        self.large.take().unwrap_or_else(|| {
-            let finder = HitFinder::new(&self.block, &self.extra_triggers);
-            let large = Large::new(&finder, self.budget, self.is_failure);
-            Box::new((finder, large))
-        })
-    }
-
-    pub fn finish(mut self, name: &str) -> Scanned {
+    fn finish(mut self, name: &str) -> Scanned {
         let (bytes, is_first) = (&self.block, self.large.is_none());
         let breaks =
             memchr::memchr2_iter(b'\n', b'\r', bytes).filter(|&at| !bytes[at..].starts_with(b"\r\n"));

@@ -2,9 +2,10 @@
 
 import type { Cause, Claim, Confidence, Fix, Snippet } from "whyoom";
 import { button, type Child, h } from "../dom.ts";
-import { sentence, size } from "../format.ts";
+import { sentence } from "../format.ts";
 import type { Citation } from "./citations.ts";
 import { type Context, codeBlock, copyable, folded, prose } from "./parts.ts";
+import type { Words } from "./words.ts";
 
 const PIPS: Record<Confidence, number> = { low: 1, medium: 2, high: 3 };
 
@@ -23,15 +24,19 @@ export function evidence(cause: Cause, context: Context): Child {
   ];
 }
 
-export function fixes(cause: Cause): HTMLElement {
-  return h("ol", "fixes", cause.fixes.map(fix));
+export function fixes(cause: Cause, { words }: Context): HTMLElement {
+  return h(
+    "ol",
+    "fixes",
+    cause.fixes.map((one) => fix(one, words)),
+  );
 }
 
 /** A cause in one line, which opens to all of it. */
 export function foldedCause(cause: Cause, context: Context, open: boolean): HTMLElement {
   const element = folded([h("span", "grow", prose(cause.title)), confidence(cause.confidence)], () => [
     evidence(cause, context),
-    cause.fixes.length > 0 && [h("p", "label", "What to try"), fixes(cause)],
+    cause.fixes.length > 0 && [h("p", "label", "What to try"), fixes(cause, context)],
   ]);
   element.open = open;
   return element;
@@ -56,7 +61,7 @@ function code({ text, start, end, changed }: Snippet): Child {
   );
 }
 
-function fix({ text, code, saves, changes_training }: Fix): HTMLElement {
+function fix({ text, code, saves, changes_training }: Fix, { size }: Words): HTMLElement {
   return h(
     "li",
     "",
@@ -64,7 +69,7 @@ function fix({ text, code, saves, changes_training }: Fix): HTMLElement {
       "p",
       "",
       prose(text),
-      saves !== null && [" ", h("span", "badge saves", `saves about ${size(saves)}`)],
+      saves !== null && saves > 0 && [" ", h("span", "badge saves", `saves about ${size(saves)}`)],
       changes_training && [" ", h("span", "badge changes", "changes training")],
     ),
     code && copyable(code),

@@ -1,14 +1,14 @@
 /** Buttons that show the line behind a statement. */
 
-import type { Reference } from "whyoom";
+import type { Excerpt, Reference } from "whyoom";
 import { button, type Child, h, show } from "../dom.ts";
 import type { Engine } from "../engine.ts";
 import type { Form } from "../form.ts";
-import { count } from "../format.ts";
-import type { Excerpt, Input } from "../protocol.ts";
+import type { Input } from "../protocol.ts";
+import type { Words } from "./words.ts";
 
 /** A cited line. In a notebook, `part` says which half of the cell it is in, where the report tells. */
-export type Citation = Reference & Pick<Excerpt, "part">;
+export type Citation = Reference & Partial<Pick<Excerpt, "part">>;
 
 /** How many of a statement's lines have a button before the user asks for the rest. */
 const CHIPS = 3;
@@ -20,11 +20,13 @@ export class Citations {
   readonly #inputs: Input[];
   readonly #engine: Engine;
   readonly #form: Form;
+  readonly #words: Words;
 
-  constructor(inputs: Input[], engine: Engine, form: Form) {
+  constructor(inputs: Input[], engine: Engine, form: Form, words: Words) {
     this.#inputs = inputs;
     this.#engine = engine;
     this.#form = form;
+    this.#words = words;
   }
 
   /** A statement followed by a button for each line. The chosen line opens beneath it. */
@@ -56,7 +58,7 @@ export class Citations {
   }
 
   #label({ file, line, cell }: Citation): string {
-    const place = `${cell === null ? "" : `cell ${cell}, `}line ${count(line)}`;
+    const place = `${cell === null ? "" : `cell ${cell}, `}line ${this.#words.count(line)}`;
     const logs = this.#inputs.filter((input) => input.kind === "log");
     if (logs.length === 1 && logs[0]?.name === file) return place;
     return `${file.replace(/^pasted\.py$/, "code").replace(/^pasted\.log$/, "log")}, ${place}`;

@@ -2,17 +2,18 @@
 
 import type { Gpu } from "whyoom";
 import { type Child, h, styled } from "../dom.ts";
-import { size } from "../format.ts";
 import { card } from "./parts.ts";
+import type { Words } from "./words.ts";
 
-export function gpus(table: Gpu[]): Child {
+export function gpus(table: Gpu[], words: Words): Child {
   const largest = Math.max(1, ...table.map(({ used, total }) => total ?? used ?? 0));
   return (
-    table.length > 0 && card("Each GPU, from nvidia-smi", h("ul", "gpus", ...table.map((gpu) => row(gpu, largest))))
+    table.length > 0 &&
+    card("Each GPU, from nvidia-smi", h("ul", "gpus", ...table.map((gpu) => row(gpu, largest, words))))
   );
 }
 
-function row({ index, name, used, total, processes }: Gpu, largest: number): HTMLElement {
+function row({ index, name, used, total, processes }: Gpu, largest: number, { size }: Words): HTMLElement {
   const whole = total ?? used ?? 0;
   const part = (kind: string, bytes: number) => bytes > 0 && styled(h("div", `fill ${kind}`), "--share", bytes / whole);
   const holders = processes.map((process) => `PID ${process.pid}: ${size(process.used)}`);

@@ -2,10 +2,10 @@
 
 import type { Cause, Incident, NextStep, Outcome, Verdict } from "whyoom";
 import { button, type Child, h } from "../dom.ts";
-import { count, ranges, size } from "../format.ts";
+import { sentence } from "../format.ts";
 import { confidence, evidence, fixes, foldedCause } from "./cause.ts";
 import { gpus } from "./gpus.ts";
-import { fits, memory } from "./memory.ts";
+import { memory } from "./memory.ts";
 import { type Context, card, copyable, folded, prose } from "./parts.ts";
 import { trend } from "./trend.ts";
 
@@ -22,21 +22,22 @@ export const OUTCOMES: Record<Outcome, string | null> = {
   unknown: null,
 };
 
-/** The report puts a candidate of low confidence first when the input cannot decide. */
-function decidedCause({ causes: [first] }: Incident): Cause | undefined {
-  return first?.confidence === "low" ? undefined : first;
+function decidedCause(incident: Incident, { words }: Context): Cause | undefined {
+  return words.of(incident).undecided === null ? incident.causes[0] : undefined;
 }
 
 export function incidentVerdict(incident: Incident, context: Context): HTMLElement {
-  const cause = decidedCause(incident);
+  const cause = decidedCause(incident, context);
+  const { undecided, request, extent } = context.words.of(incident);
   const event = incident.events[incident.primary_event];
   const { next_step: next } = incident;
-  const badges = [OUTCOMES[incident.outcome], cause && VERDICTS[incident.verdict]];
+  // The extent tells of an error that was caught.
+  const badges = [incident.outcome === "fatal" && OUTCOMES.fatal, cause && VERDICTS[incident.verdict]];
   return h(
     "div",
     `card verdict ${cause ? "decided" : "undecided"}`,
     h("p", "label", cause ? "Likely cause" : "Undecided"),
-    h("h2", "", cause ? prose(cause.title) : "Can’t tell why yet"),
+    h("h2", "", cause ? prose(cause.title) : undecided),
     h(
       "p",
       "badges",
@@ -48,30 +49,30 @@ export function incidentVerdict(incident: Incident, context: Context): HTMLEleme
       "particulars",
       particular("What", context.citations.cite(incident.headline, event ? [{ ...event, part: "output" }] : [])),
       particular("Where", place(incident)),
-      particular("Request", !incident.memory && request(incident)),
+      particular("Request", !incident.memory && request),
       particular("Perhaps", !cause && incident.causes.slice(0, 3).map(({ title }) => h("p", "", prose(title)))),
-      particular("Ranks", ranks(incident)),
-      particular("Printed", incident.count > Math.max(1, incident.ranks.length) && `${count(incident.count)} times`),
+      particular("Extent", extent && sentence(extent)),
     ),
     !cause && next && h("div", "next-step", h("p", "label", "Collect this next"), nextStep(next, context)),
   );
 }
 
 export function incidentFindings(incident: Incident, context: Context): Child {
-  const cause = decidedCause(incident);
+  const cause = decidedCause(incident, context);
+  const { words } = context;
   const others = incident.causes.slice(cause ? 1 : 0);
   const advice = incident.wont_help.map(({ text }) => h("li", "", prose(text)));
   return [
-    incident.memory && memory(incident.memory, incident.tensor),
+    incident.memory && memory(incident.memory, words.of(incident).request, words),
     cause && card("The evidence", evidence(cause, context)),
-    cause && cause.fixes.length > 0 && card("What to try", fixes(cause)),
+    cause && cause.fixes.length > 0 && card("What to try", fixes(cause, context)),
     !cause &&
       others.length > 0 &&
       card("Candidates", ...others.map((one, index) => foldedCause(one, context, index === 0))),
     advice.length > 0 && card("What won’t help", h("ul", "claims useless", advice)),
     cause && incident.next_step && card("To be sure", nextStep(incident.next_step, context)),
     incident.trend && trend(incident.trend, incident.memory?.total ?? null, context),
-    gpus(incident.gpus),
+    gpus(incident.gpus, words),
     cause && others.length > 0 && card("Less likely", ...others.map((one) => foldedCause(one, context, false))),
     messages(incident, context),
   ];
@@ -103,22 +104,8 @@ function place({ location }: Incident): Child {
   ];
 }
 
-function request({ events, primary_event, tensor }: Incident): Child {
-  const tried = events[primary_event]?.tried;
-  return typeof tried === "number" && (tensor ? `${size(tried)}. ${fits(tensor)}` : size(tried));
-}
-
-function ranks({ ranks, first_rank, differing_ranks }: Incident): Child {
-  if (ranks.length === 0) return null;
-  const parts = [
-    ranks.length > 1 ? `${ranges(ranks)} (${count(ranks.length)} ranks)` : ranges(ranks),
-    ranks.length > 1 && first_rank !== null && `rank ${first_rank} failed first`,
-    differing_ranks.length > 0 && `unlike the rest: ${ranges(differing_ranks)}`,
-  ];
-  return parts.filter(Boolean).join("; ");
-}
-
-function messages({ events, fallout, count: total }: Incident, { citations }: Context): Child {
+function messages(incident: Incident, { citations, words }: Context): Child {
+  const { events, fallout, count: total } = incident;
   if (events.length < 2 && fallout.length === 0) return null;
   const quotes = (items: HTMLElement[]) => h("ul", "claims", ...items.map((item) => h("li", "", item)));
   const failures = () =>
@@ -128,7 +115,7 @@ function messages({ events, fallout, count: total }: Incident, { citations }: Co
         host,
         rank !== null && `rank ${rank}`,
         device !== null && `GPU ${device}`,
-        tried !== null && `asked for ${size(tried)}`,
+        tried !== null && `asked for ${words.size(tried)}`,
       ];
       return citations.cite(parts.filter(Boolean).join(", ") || kind, [{ ...event, part: "output" }]);
     });
@@ -136,11 +123,10 @@ function messages({ events, fallout, count: total }: Incident, { citations }: Co
     fallout.map(({ text, file, line }) =>
       citations.cite(h("code", "", text), file.endsWith(".ipynb") ? [] : [{ file, line, cell: null }]),
     );
-  const shown = events.length < total ? `${events.length} of ${count(total)}` : events.length;
+  const shown = events.length < total ? `${events.length} of ${words.count(total)}` : events.length;
   return card(
     "In the log",
     events.length > 1 && folded(`Failure messages (${shown})`, () => quotes(failures())),
-    fallout.length > 0 &&
-      folded(`Later errors that only follow from it (${fallout.length})`, () => quotes(consequences())),
+    fallout.length > 0 && folded(sentence(words.of(incident).fallout), () => quotes(consequences())),
   );
 }

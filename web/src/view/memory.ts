@@ -1,14 +1,16 @@
 /** Who held the memory, as a stacked bar with the failed request beside it. */
 
-import type { MemoryAccount, MemoryPart, TensorMatch } from "whyoom";
+import type { MemoryAccount, MemoryPart } from "whyoom";
 import { type Child, h, styled } from "../dom.ts";
-import { sentence, size } from "../format.ts";
+import { sentence } from "../format.ts";
 import { card, prose } from "./parts.ts";
+import type { Words } from "./words.ts";
 
 /** A request of thousands of cards would leave no room for the card, so its bar is broken off at this many. */
 const LONGEST_REQUEST = 1.5;
 
-export function memory(account: MemoryAccount, tensor: TensorMatch | null): HTMLElement {
+export function memory(account: MemoryAccount, request: string | null, words: Words): HTMLElement {
+  const { size } = words;
   const { total, parts, tensors, requested, overcommitted } = account;
   const held = Math.max(total, sum(parts), 1);
   const share = (requested ?? 0) / held;
@@ -23,55 +25,50 @@ export function memory(account: MemoryAccount, tensor: TensorMatch | null): HTML
     ),
     h(
       "div",
-      { class: "memory", role: "img", "aria-label": described(parts) },
-      bar(parts),
+      { class: "memory", role: "img", "aria-label": described(parts, words) },
+      bar(parts, words),
       requested !== null && styled(requestBar, "--share", Math.min(share, LONGEST_REQUEST)),
     ),
-    legend(parts, requested !== null && request(requested, account.short_by, tensor)),
+    legend(
+      parts,
+      words,
+      requested !== null && entry("request", "Failed request", size(requested), `Asked for ${request}.`),
+    ),
     overcommitted && h("p", "hint", "More is held than the device has, so some of it has spilled into system RAM."),
     tensors.length > 0 && [
       h("p", "label", "Inside the tensors"),
-      h("div", { class: "memory thin", role: "img", "aria-label": described(tensors) }, bar(tensors)),
-      legend(tensors),
+      h("div", { class: "memory thin", role: "img", "aria-label": described(tensors, words) }, bar(tensors, words)),
+      legend(tensors, words),
     ],
   );
-}
-
-export function fits({ text, solved }: TensorMatch): string {
-  return solved ? `Its size would match ${text}.` : `Its size matches ${text}.`;
 }
 
 function sum(parts: MemoryPart[]): number {
   return parts.reduce((total, { bytes }) => total + bytes, 0);
 }
 
-function amount({ bytes, estimate }: MemoryPart): string {
+function amount({ bytes, estimate }: MemoryPart, { size }: Words): string {
   return estimate ? `about ${size(bytes)}` : size(bytes);
 }
 
-function described(parts: MemoryPart[]): string {
-  return parts.map((part) => `${part.label}: ${amount(part)}`).join(", ");
+function described(parts: MemoryPart[], words: Words): string {
+  return parts.map((part) => `${part.label}: ${amount(part, words)}`).join(", ");
 }
 
-function bar(parts: MemoryPart[]): HTMLElement {
+function bar(parts: MemoryPart[], words: Words): HTMLElement {
   const whole = sum(parts);
   const segments = parts
     .filter(({ bytes }) => bytes > 0)
     .map((part) => {
-      const segment = h("div", { class: `fill ${part.kind}`, title: described([part]) });
+      const segment = h("div", { class: `fill ${part.kind}`, title: described([part], words) });
       return styled(segment, "--share", part.bytes / whole);
     });
   return h("div", "bar", segments);
 }
 
-function legend(parts: MemoryPart[], last?: Child): HTMLElement {
-  const rows = parts.map((part) => entry(`fill ${part.kind}`, part.label, amount(part), prose(part.about)));
+function legend(parts: MemoryPart[], words: Words, last?: Child): HTMLElement {
+  const rows = parts.map((part) => entry(`fill ${part.kind}`, part.label, amount(part, words), prose(part.about)));
   return h("ul", "legend", rows, last);
-}
-
-function request(requested: number, shortBy: number | null, tensor: TensorMatch | null): HTMLElement {
-  const about = [shortBy ? `It missed by ${size(shortBy)}.` : "", tensor ? fits(tensor) : ""].join(" ").trim();
-  return entry("request", "Failed request", size(requested), about || "The allocation that raised the error.");
 }
 
 function entry(swatch: string, label: string, figure: string, about: Child): HTMLElement {

@@ -3,10 +3,12 @@
 import { button, type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
 import type { Citations } from "./citations.ts";
+import type { Words } from "./words.ts";
 
 /** What the views need from the rest of the page. */
 export interface Context {
   citations: Citations;
+  words: Words;
   /** Opens a rule's documentation. */
   explain(id: string): void;
   /** Takes the user to the box for code. */

@@ -29,7 +29,7 @@ export function findings(report: Report, context: Context): Child {
         ...risks.map((risk, index) => foldedCause(risk, context, !first && index === 0)),
       ),
     report.trend && trend(report.trend, null, context),
-    gpus(report.gpus),
+    gpus(report.gpus, context.words),
     summaries(report.summaries, context),
     notes.length > 0 && card("Notes on the input", h("ul", "claims", ...notes.map((note) => h("li", "", note)))),
   ];
@@ -41,8 +41,10 @@ function foldedIncident(incident: Incident, context: Context): HTMLElement {
   return folded(summary, () => [incidentVerdict(incident, context), incidentFindings(incident, context)]);
 }
 
-function noFailure({ risks, summaries, last_exception: exception }: Report, { citations }: Context): HTMLElement {
-  const found = risks.length === 1 ? "one risk" : `${risks.length} risks`;
+function noFailure(
+  { risks, summaries, last_exception: exception }: Report,
+  { citations, words }: Context,
+): HTMLElement {
   const ending =
     exception &&
     citations.cite(
@@ -54,7 +56,7 @@ function noFailure({ risks, summaries, last_exception: exception }: Report, { ci
     "div",
     "card verdict",
     h("p", "label", "No crash to explain"),
-    h("h2", "", risks.length > 0 ? `No memory failure here, but ${found}` : "No memory failure found"),
+    h("h2", "", words.noFailure),
     ending,
     nothingToShow &&
       h(

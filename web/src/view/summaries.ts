@@ -2,7 +2,6 @@
 
 import type { Summary } from "whyoom";
 import { type Child, h } from "../dom.ts";
-import { count, size } from "../format.ts";
 import { type Context, card, folded, prose } from "./parts.ts";
 
 export function summaries(tables: Summary[], context: Context): Child {
@@ -13,11 +12,11 @@ export function summaries(tables: Summary[], context: Context): Child {
     "Memory summary",
     summary(last, context),
     earlier.length > 0 &&
-      folded(`Earlier tables (${count(earlier.length)})`, () => earlier.map((table) => summary(table, context))),
+      folded(`Earlier tables (${earlier.length})`, () => earlier.map((table) => summary(table, context))),
   );
 }
 
-function summary(table: Summary, { citations }: Context): Child {
+function summary(table: Summary, { citations, words: { count, size } }: Context): Child {
   const figures: [string, number | null, (value: number) => string][] = [
     ["Allocated", table.allocated, size],
     ["Peak allocated", table.peak_allocated, size],

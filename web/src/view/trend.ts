@@ -2,20 +2,22 @@
 
 import type { Trend } from "whyoom";
 import { type Child, h, styled, svg } from "../dom.ts";
-import { count, sentence, size } from "../format.ts";
+import { sentence } from "../format.ts";
 import { type Context, card } from "./parts.ts";
 
 export function trend({ text, quantity, file, points }: Trend, capacity: number | null, context: Context): Child {
   const [first, last] = [points[0], points.at(-1)];
   if (!first || !last) return null;
+  const { count, size } = context.words;
   // Steps start again with each epoch in some logs; the readings are then spaced evenly.
   const byStep = points.every(({ step }, index) => step !== null && step > (points[index - 1]?.step ?? -1));
   const positions = points.map(({ step }, index) => (byStep ? (step ?? 0) - (first.step ?? 0) : index));
   const width = positions.at(-1) || 1;
   const peak = Math.max(...points.map(({ bytes }) => bytes));
-  const top = Math.max(peak, capacity ?? 0, 1);
+  const top = Math.max(peak, capacity ?? 0);
+  const share = (bytes: number) => bytes / (top || 1);
   const line = points.map(
-    ({ bytes }, index) => `${(100 * (positions[index] ?? 0)) / width},${100 - (100 * bytes) / top}`,
+    ({ bytes }, index) => `${(100 * (positions[index] ?? 0)) / width},${100 - 100 * share(bytes)}`,
   );
   const end = ({ step, line, bytes }: typeof first) =>
     h("span", "", h("strong", "", size(bytes)), step === null ? ` at line ${count(line)}` : ` at step ${count(step)}`);
@@ -35,7 +37,7 @@ export function trend({ text, quantity, file, points }: Trend, capacity: number 
         svg("polygon", { points: `0,100 ${line.join(" ")} 100,100` }),
         svg("polyline", { points: line.join(" ") }),
       ),
-      styled(h("span", "dot"), "--share", last.bytes / top),
+      styled(h("span", "dot"), "--share", share(last.bytes)),
     ),
     h("div", "scale", end(first), end(last)),
   );

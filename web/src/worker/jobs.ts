@@ -1,6 +1,6 @@
 /** Runs the latest job, and remembers the logs that it read for the next. */
 
-import { Evidence, LogReader, type Rules } from "whyoom";
+import { Evidence, LogReader, type Rules, showSize } from "whyoom";
 import type { Answer, Input, Job, Progress } from "../protocol.ts";
 import { chunks } from "./chunks.ts";
 
@@ -41,7 +41,12 @@ export class Jobs {
         }
       }
       const diagnosis = evidence.diagnose(this.#rules);
-      answer.diagnosis = { report: diagnosis.report(), json: diagnosis.json(), markdown: diagnosis.markdown() };
+      answer.diagnosis = {
+        report: diagnosis.report(),
+        wording: diagnosis.wording(job.inputs.every(({ kind }) => kind === "code")),
+        json: diagnosis.json(),
+        markdown: diagnosis.markdown(),
+      };
       diagnosis.free();
       return answer;
     } finally {
@@ -78,7 +83,8 @@ export class Jobs {
           reader.feed(chunk.subarray(start, start + STEP));
           if (performance.now() - reported < 50) continue;
           reported = performance.now();
-          this.#onProgress({ name, read: read + start, total: content.size });
+          const text = `Reading ${name}: ${showSize(read + start)} of ${showSize(content.size)}`;
+          this.#onProgress({ text, done: (read + start) / content.size });
         }
         read += chunk.length;
       }

@@ -1,6 +1,6 @@
 /** The worker: everything that reads input happens here, off the page's thread. */
 
-import init, { Rules } from "whyoom";
+import init, { Rules, showSize } from "whyoom";
 import { messageOf } from "../format.ts";
 import type { Call, Reply, Service } from "../protocol.ts";
 import { excerpt } from "./excerpt.ts";
@@ -22,6 +22,7 @@ const service: Service = {
   },
   diagnose: (job) => jobs.diagnose(job),
   excerpt,
+  size: async (bytes) => showSize(bytes),
   rules: async () => rules.list(),
 };
 

@@ -1,5 +1,8 @@
 //! The library for JavaScript. Each class wraps the Rust type of the same name.
 
+mod excerpt;
+mod wording;
+
 use wasm_bindgen::prelude::*;
 use whyoom::render::{Format, Options, render};
 

@@ -1,0 +1,40 @@
+//! What the web page needs besides the public API: the reports' wording, and an input's text. It may change.
+
+pub use crate::render::scrub::report as scrubbed;
+pub use crate::render::words::{answer, extent, fallout, no_failure, request, undecided};
+pub use crate::scan::decode_line;
+use crate::scan::{Scanner, Sink};
+pub use crate::size::{show, show_count};
+pub use crate::text::redraws;
+
+/// Passes on the text of an input in any form that a log may have, or what one cell of a notebook printed.
+pub struct TextReader(Scanner<Tap>);
+
+struct Tap(Option<u32>, Take);
+type Take = Box<dyn FnMut(&[u8])>;
+
+impl Sink for Tap {
+    fn feed(&mut self, text: &[u8]) {
+        (self.1)(text);
+    }
+
+    fn cell(&self) -> Option<u32> {
+        self.0
+    }
+}
+
+impl TextReader {
+    pub fn new(cell: Option<u32>, take: Take) -> Self {
+        Self(Scanner::new("", Tap(cell, take), 0))
+    }
+
+    /// False if the input is no text.
+    pub fn feed(&mut self, bytes: &[u8]) -> bool {
+        self.0.feed(bytes).is_ok()
+    }
+
+    /// Gives the cell's code, if there is any.
+    pub fn finish(self) -> Option<String> {
+        Some(self.0.finish().ok()?.cells.pop()?.source)
+    }
+}

@@ -1,4 +1,6 @@
 //! Searches for a literal in one line or one word, where the standard library's set-up costs more than the search.
+//!
+//! The functions are for lists: they take half the time of `str`'s, and an `AhoCorasick` for each list is hardly faster.
 
 /// Below this length `str::contains` has no room for its vectors, and calls `memcmp` at every position.
 const SHORT: usize = 32;
@@ -24,19 +26,15 @@ pub fn contains(text: &str, part: &str) -> bool {
     text.as_bytes().windows(part.len()).any(|window| starts_with(window, part))
 }
 
-/// As `str::find`, for a part that is seldom there: `find` builds a table on each call, and `contains` does not.
-#[inline]
-pub fn find(text: &str, part: &str) -> Option<usize> {
-    // For a longer part `contains` builds the table too.
-    let head = &part[..part.floor_char_boundary(SHORT)];
-    if contains(text, head) { text.find(part) } else { None }
+/// As `str::find` for a constant, with a finder that is built once.
+macro_rules! find {
+    ($text:expr, $part:expr) => {{
+        use memchr::memmem::Finder;
+        static FINDER: std::sync::LazyLock<Finder> = std::sync::LazyLock::new(|| Finder::new($part));
+        FINDER.find($text.as_bytes())
+    }};
 }
-
-/// As `str::split_once`, for a delimiter that is seldom there.
-#[inline]
-pub fn split_once<'a>(text: &'a str, delimiter: &str) -> Option<(&'a str, &'a str)> {
-    find(text, delimiter).map(|at| (&text[..at], &text[at + delimiter.len()..]))
-}
+pub(crate) use find;
 
 #[cfg(test)]
 mod tests {
@@ -52,7 +50,7 @@ mod tests {
         fn agrees_with_the_standard_library(text in "[aé]{0,30}|é{15,20}a", part in "[aé]{0,4}|é{15,18}a?") {
             prop_assert_eq!(after_any(&text, &[&part]), text.strip_prefix(&part));
             prop_assert_eq!(contains(&text, &part), text.contains(&part));
-            prop_assert_eq!(split_once(&text, &part), text.split_once(&part));
+            prop_assert_eq!(find!(text, "éa"), text.find("éa"));
         }
     }
 }

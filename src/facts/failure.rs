@@ -140,9 +140,8 @@ fn describe_traceback(incident: &Incident<'_>, occurrence: &Occurrence<'_>, fact
 
 /// Chained and re-raised tracebacks are parts of one, and the last is the failure's own.
 fn earlier_tracebacks(scene: &Scene<'_>) -> usize {
-    let count = |marker: &str| {
-        scene.before().iter().filter(|line| literal::find(&line.text, marker).is_some()).count()
-    };
+    let count =
+        |marker: &str| scene.before().iter().filter(|line| literal::contains(&line.text, marker)).count();
     let parts = count("the above exception") + count("The above exception") + count("Original Traceback");
     count("Traceback (most recent call last)").saturating_sub(parts + 1)
 }

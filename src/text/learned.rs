@@ -105,18 +105,20 @@ pub fn strip(lines: &mut [Line], writers: &mut Writers) {
 fn anchor(text: &str) -> Option<(&str, bool)> {
     let head = &text[..text.floor_char_boundary(MAX_LENGTH + TRACEBACK.len())];
     let rank = || {
-        literal::find(head, "[rank")
+        literal::find!(head, "[rank")
             .filter(|&at| prefix::rank_tag(&text[at..]).is_some())
             .map(|at| (&text[..at], true))
     };
     let frame = || {
-        let lead = &text[..literal::find(head, "File \"").filter(|&at| text[at..].contains("\", line "))?];
+        let lead = &text[..literal::find!(head, "File \"").filter(|&at| text[at..].contains("\", line "))?];
         Some((lead.strip_suffix("  ").unwrap_or(lead), true))
     };
     let table = || {
-        literal::find(head, "|=====").or_else(|| literal::find(head, "+-----")).map(|at| (&text[..at], true))
+        literal::find!(head, "|=====")
+            .or_else(|| literal::find!(head, "+-----"))
+            .map(|at| (&text[..at], true))
     };
-    let header = || literal::find(head, TRACEBACK).map(|at| (&text[..at], false));
+    let header = || literal::find!(head, TRACEBACK).map(|at| (&text[..at], false));
     let is_prefix = |lead: &str| {
         !lead.trim().is_empty()
             && !["%|", "it/s", "call last", "|--", "|=="].iter().any(|sign| lead.contains(sign))

@@ -52,7 +52,7 @@ impl<'a> Reader<'a> {
         }
         let loose_code = self.loose_code;
         self.loose_code = loose_code.filter(|_| text.starts_with(['^', '~']));
-        let text = match literal::split_once(text, "Traceback") {
+        let text = match literal::find!(text, "Traceback").and_then(|_| text.split_once("Traceback")) {
             Some((before, after))
                 if after.contains("(most recent call last)") || after.starts_with(" (most") =>
             {
@@ -361,8 +361,9 @@ fn without_repeats(frames: Vec<Frame>) -> Vec<Frame> {
 /// Pastes lose the indentation of their first line.
 fn looks_like_statement(text: &str, is_indented: bool) -> bool {
     let assigns = || {
-        literal::split_once(text, " = ")
-            .is_some_and(|(name, _)| !name.contains([' ', ':']) || name.contains(", "))
+        literal::find!(text, " = ")
+            .map(|at| &text[..at])
+            .is_some_and(|name| !name.contains([' ', ':']) || name.contains(", "))
     };
     let calls = || is_indented && text.split_once('(').is_some_and(|(name, _)| !name.contains([' ', ':']));
     let computes =

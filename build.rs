@@ -7,6 +7,8 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
+use toml::Table;
+
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 fn main() -> Result<()> {
@@ -20,19 +22,11 @@ fn main() -> Result<()> {
 
     let mut index = String::from("&[\n");
     for path in toml_files(&rules)? {
-        let mut ranking = read(&path)?;
-        // Ranking needs no advice or documentation; those are read for the few causes that are shown.
-        let mut advice = ranking.clone();
-        ranking.retain(|key, _| !matches!(key, "explain" | "example" | "fix" | "wont_help" | "ask"));
-        advice.retain(|key, _| matches!(key, "fix" | "wont_help" | "ask"));
-        writeln!(
-            index,
-            "Builtin {{ name: {:?}, ranking: {:?}, advice: {:?}, source: {:?} }},",
-            format!("rules/{}.toml", stem(&path)),
-            serde_json::to_string(&ranking)?,
-            serde_json::to_string(&advice)?,
-            fs::read_to_string(&path)?,
-        )?;
+        let is_detail = |key: &str| matches!(key, "explain" | "fix" | "wont_help" | "ask" | "example");
+        let (details, rule): (Table, Table) = read(&path)?.into_iter().partition(|(key, _)| is_detail(key));
+        let (name, source) = (format!("rules/{}.toml", stem(&path)), fs::read_to_string(&path)?);
+        let entry = [name, source, serde_json::to_string(&rule)?, serde_json::to_string(&details)?];
+        writeln!(index, "{entry:?},")?;
     }
     fs::write(out.join("builtin_rules.rs"), index + "]")?;
     Ok(())
@@ -49,6 +43,6 @@ fn stem(path: &Path) -> String {
     path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
 }
 
-fn read(path: &Path) -> Result<toml::Table> {
+fn read(path: &Path) -> Result<Table> {
     Ok(fs::read_to_string(path)?.parse().map_err(|error| format!("{}: {error}", path.display()))?)
 }

@@ -103,12 +103,12 @@ fn test(rules: &Rules, only: Option<&[PathBuf]>) -> Result<Answer, CliError> {
         |name: &str| only.is_none_or(|files| files.iter().any(|file| file.display().to_string() == name));
     let (mut passed, mut failures) = (0, Vec::new());
     for rule in rules.ids().filter_map(|id| rules.get(id)).filter(|rule| chosen(&rule.name)) {
-        let file = rule.whole();
-        if file.example.is_empty() {
+        let examples = &rule.details().example;
+        if examples.is_empty() {
             failures.push(format!("{}: has no [[example]] to test", rule.name));
         }
-        for (number, example) in (1..).zip(&file.example) {
-            match fault(&file.id, example, &diagnose(example, rules)?) {
+        for (number, example) in (1..).zip(examples) {
+            match fault(&rule.id, example, &diagnose(example, rules)?) {
                 Some(fault) => failures.push(format!("{}: example {number}: {fault}", rule.name)),
                 None => passed += 1,
             }

@@ -24,7 +24,7 @@ pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, facts: &
 /// The rule's fixes in its own order, one for each remedy, without any that is ruled out.
 pub fn fixes(rule: &Rule, facts: &Facts, firm: Option<&Facts>, ruled_out: &[Advice]) -> Vec<Fix> {
     let mut fixes: Vec<Fix> = Vec::new();
-    for clause in &rule.advice().fix {
+    for clause in &rule.details().fix {
         let remedy = clause.shared.as_ref().or(clause.remedy.as_ref());
         let mut taken =
             fixes.iter().map(|fix| &fix.remedy).chain(ruled_out.iter().map(|advice| &advice.remedy));

@@ -17,7 +17,7 @@ impl<'r> Stakes<'r> {
     pub fn new(candidates: &[Candidate<'r>], facts: &Facts) -> Self {
         let mut stakes = BTreeMap::new();
         for (position, candidate) in (1u8..).zip(candidates) {
-            for clause in &candidate.rule.file.evidence {
+            for clause in &candidate.rule.evidence {
                 // A clause that is already true or false cannot change.
                 if clause.when.evaluate(facts).is_none() {
                     for name in facts.missing(&clause.when) {
@@ -35,7 +35,7 @@ impl<'r> Stakes<'r> {
 
     /// A candidate's own `[[ask]]` wins a tie with a general one.
     pub fn next_step(&self, candidates: &[Candidate<'r>], facts: &Facts) -> Option<NextStep> {
-        let own = candidates.iter().flat_map(|candidate| &candidate.rule.advice().ask);
+        let own = candidates.iter().flat_map(|candidate| &candidate.rule.details().ask);
         let mut asks: Vec<_> = own.chain(&GENERAL.ask).filter(|ask| facts.get(&ask.fact).is_none()).collect();
         // Where there is an answer already, only what could change it is worth the reader's trouble.
         let has_answer = candidates.first().is_some_and(|first| first.confidence > Confidence::Low);

@@ -39,13 +39,15 @@ pub struct RuleFile {
     pub example: Vec<Example>,
 }
 
-/// The clauses that are needed only once a cause is shown.
+/// What is needed only once a cause is shown, described or tested.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct AdviceClauses {
+pub struct Details {
+    pub explain: String,
     pub fix: Vec<FixClause>,
     pub wont_help: Vec<WontHelpClause>,
     pub ask: Vec<Ask>,
+    pub example: Vec<Example>,
 }
 
 /// Another title or verdict for one situation.

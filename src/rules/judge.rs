@@ -23,7 +23,7 @@ pub fn failure(rules: &[Rule], facts: &Facts) -> Judgement {
         without_overreach(rank::causes(rules, facts), firm.as_ref().map(|firm| rank::causes(rules, firm)));
     let likely = candidates.first().filter(|first| first.confidence > Confidence::Low);
     // What a cause rules out is only as sure as that cause.
-    let own = likely.filter(|_| is_firm).into_iter().flat_map(|first| &first.rule.advice().wont_help);
+    let own = likely.filter(|_| is_firm).into_iter().flat_map(|first| &first.rule.details().wont_help);
     let mut judgement = Judgement {
         wont_help: advise::wont_help(own.chain(&GENERAL.wont_help), firm.as_ref().unwrap_or(facts)),
         verdict: likely.map_or(Verdict::Unknown, |first| first.title_and_verdict(facts).1),
@@ -47,7 +47,7 @@ fn without_overreach<'r>(
     firm: Option<Vec<Candidate<'r>>>,
 ) -> (Vec<Candidate<'r>>, bool) {
     let Some(firm) = firm else { return (all, true) };
-    let agreed = firm.first().zip(all.first()).filter(|(one, other)| one.rule.file.id == other.rule.file.id);
+    let agreed = firm.first().zip(all.first()).filter(|(one, other)| one.rule.id == other.rule.id);
     let firm_level = agreed.map_or(Confidence::Low, |(first, _)| first.confidence);
     match all.first_mut() {
         Some(first) if firm_level == Confidence::High => first.confidence = Confidence::High,
@@ -74,7 +74,7 @@ fn cause(candidate: Candidate<'_>, facts: &Facts, firm: Option<&Facts>, ruled_ou
     let (evidence, against): (Vec<_>, Vec<_>) =
         candidate.claims.into_iter().partition(|(weight, _)| *weight >= 0.0);
     Cause {
-        id: candidate.rule.file.id.clone(),
+        id: candidate.rule.id.clone(),
         title,
         confidence: candidate.confidence,
         evidence: evidence.into_iter().map(|(_, claim)| claim).collect(),

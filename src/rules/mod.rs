@@ -53,8 +53,9 @@ impl Rules {
             let message = format!("a rule file may have at most {}", crate::size::show(MAX_RULE_BYTES));
             return Err(RuleError { file: name.to_owned(), line: 1, message });
         }
-        let rule = Rule::read(name, crate::scan::decode(bytes))?;
-        match self.0.iter_mut().find(|known| known.file.id == rule.file.id) {
+        let text = crate::scan::decode(bytes);
+        let rule = Rule::compile(load::load(name, &text)?, name, text);
+        match self.0.iter_mut().find(|known| known.id == rule.id) {
             Some(known) => *known = rule,
             None => self.0.push(rule),
         }
@@ -63,21 +64,22 @@ impl Rules {
 
     /// Every rule's id.
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|rule| rule.file.id.as_str())
+        self.0.iter().map(|rule| rule.id.as_str())
     }
 
     /// Describes the rule with this id.
     pub fn describe(&self, id: &str) -> Option<RuleInfo> {
-        let file = self.get(id)?.whole();
-        Some(RuleInfo { id: file.id, title: file.title, verdict: file.verdict, explain: file.explain })
+        let rule = self.get(id)?;
+        let (title, explain) = (rule.title.clone(), rule.details().explain.clone());
+        Some(RuleInfo { id: id.to_owned(), title, verdict: rule.verdict, explain })
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Rule> {
-        self.0.iter().find(|rule| rule.file.id == id)
+        self.0.iter().find(|rule| rule.id == id)
     }
 
     pub(crate) fn triggers(&self) -> Vec<&str> {
-        self.0.iter().flat_map(|rule| &rule.file.triggers).map(String::as_str).collect()
+        self.0.iter().flat_map(|rule| &rule.triggers).map(String::as_str).collect()
     }
 
     pub(crate) fn judge(&self, facts: &Facts) -> judge::Judgement {
@@ -89,7 +91,7 @@ impl Rules {
     pub(crate) fn scores(&self, facts: &Facts) -> String {
         let mut text = String::new();
         for candidate in rank::causes(&self.0, facts) {
-            text += &format!("\n{:5.1}  {}\n", candidate.score, candidate.rule.file.id);
+            text += &format!("\n{:5.1}  {}\n", candidate.score, candidate.rule.id);
             text.extend(
                 candidate.claims.iter().map(|(weight, claim)| format!("{weight:+11.1}  {}\n", claim.text)),
             );

@@ -23,11 +23,11 @@ pub struct Candidate<'r> {
 
 impl Candidate<'_> {
     pub fn title_and_verdict(&self, facts: &Facts) -> (String, Verdict) {
-        let file = &self.rule.file;
+        let rule = self.rule;
         let variants =
-            || file.variant.iter().filter(|variant| facts.applies(Some(&variant.when), None).is_some());
-        let title = variants().find_map(|variant| variant.title.as_ref()).unwrap_or(&file.title);
-        (title.clone(), variants().find_map(|variant| variant.verdict).unwrap_or(file.verdict))
+            || rule.variant.iter().filter(|variant| facts.applies(Some(&variant.when), None).is_some());
+        let title = variants().find_map(|variant| variant.title.as_ref()).unwrap_or(&rule.title);
+        (title.clone(), variants().find_map(|variant| variant.verdict).unwrap_or(rule.verdict))
     }
 }
 
@@ -48,9 +48,9 @@ pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
 }
 
 fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
-    facts.applies(rule.file.requires.as_ref(), None)?;
+    facts.applies(rule.requires.as_ref(), None)?;
     let mut claims = Claims::new(rule, facts);
-    for clause in &rule.file.evidence {
+    for clause in &rule.evidence {
         let applies = || facts.applies(Some(&clause.when), clause.unless.as_ref());
         claims.add(clause.group.as_deref(), applies, &clause.say, clause.weight);
     }
@@ -67,7 +67,7 @@ fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
 pub fn risks<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
     let assess = |rule: &'r Rule| {
         let (mut claims, mut worst) = (Claims::new(rule, facts), None);
-        for clause in &rule.file.risk {
+        for clause in &rule.risk {
             let applies = || facts.applies(Some(&clause.when), clause.unless.as_ref());
             let is_firm =
                 || applies().is_some_and(|cites| cites.iter().all(|cite| cite.basis == Basis::Firm));
@@ -102,7 +102,7 @@ struct Claims<'a> {
 
 impl<'a> Claims<'a> {
     fn new(rule: &'a Rule, facts: &'a Facts) -> Self {
-        Self { id: &rule.file.id, facts, groups: Vec::new(), found: Vec::new() }
+        Self { id: &rule.id, facts, groups: Vec::new(), found: Vec::new() }
     }
 
     /// Adds a clause's claim if it counts, and says whether it did.

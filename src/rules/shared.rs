@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::file::{AdviceClauses, FixClause};
+use super::file::{Details, FixClause};
 use crate::fact::Expression;
 use crate::table::table;
 
@@ -26,7 +26,7 @@ pub struct Remedy {
 
 pub static REMEDIES: LazyLock<Remedies> = LazyLock::new(|| table!("remedies"));
 /// What the figures rule out, and what to collect, whatever the cause.
-pub static GENERAL: LazyLock<AdviceClauses> = LazyLock::new(|| table!("general"));
+pub static GENERAL: LazyLock<Details> = LazyLock::new(|| table!("general"));
 
 #[cfg(test)]
 mod tests {

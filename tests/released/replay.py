@@ -1,0 +1,3 @@
+class ReplayBuffer:
+    def add(self, frame):
+        self.frames.append(frame.cuda())

@@ -1,79 +1,24 @@
 //! Every fixture gets its recorded answer, and no report contradicts its own figures.
 
-use std::collections::BTreeMap;
-use std::fs;
-use std::path::{Path, PathBuf};
+mod corpus;
+
 use std::sync::LazyLock;
 
-use serde::Deserialize;
-use whyoom::report::{Backend, Claim, Confidence, Incident, Outcome, Phase, Resource};
-use whyoom::{LogReader, Report, Rules};
+use corpus::Fixture;
+use whyoom::report::{Backend, Claim, Confidence, Fix, Incident, Phase, Resource};
+use whyoom::{Report, Rules};
 
-#[derive(Deserialize)]
-struct Answer {
-    origin: String,
-    source: Option<String>,
-    cause: Option<String>,
-    outcome: Option<Outcome>,
-    #[serde(default)]
-    figures: BTreeMap<String, toml::Value>,
-    #[serde(default)]
-    facts: BTreeMap<String, String>,
-    fix: Option<AppliedFix>,
-}
-
-/// The change that was run on the GPU.
-#[derive(Deserialize)]
-struct AppliedFix {
-    remedy: String,
-    finished: bool,
-}
-
-struct Fixture {
-    path: PathBuf,
-    log: String,
-    answer: Answer,
-    report: Report,
-}
-
-static FIXTURES: LazyLock<Vec<Fixture>> = LazyLock::new(|| {
+static DIAGNOSED: LazyLock<Vec<(Report, Fixture)>> = LazyLock::new(|| {
     let rules = Rules::builtin();
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures");
-    let files = ["captured", "composed"].into_iter().flat_map(|kind| fs::read_dir(root.join(kind)).unwrap());
-    let answers =
-        files.map(|file| file.unwrap().path()).filter(|path| path.extension().is_some_and(|it| it == "toml"));
-    let fixtures: Vec<_> = answers.map(|path| diagnose(path, &rules)).collect();
-    assert!(fixtures.len() > 20);
-    fixtures
+    corpus::fixtures().into_iter().map(|fixture| (fixture.diagnose(&rules), fixture)).collect()
 });
 
-fn diagnose(path: PathBuf, rules: &Rules) -> Fixture {
-    let answer: Answer = toml::from_str(&fs::read_to_string(&path).unwrap()).unwrap();
-    let log = fs::read(path.with_extension("log")).unwrap_or_else(|error| panic!("{path:?}: {error}"));
-    let mut reader = LogReader::new("log", rules);
-    reader.feed(&log).unwrap();
-    let mut evidence = reader.finish().unwrap();
-    if let Some(source) = &answer.source {
-        evidence.add_source(source, &fs::read(path.with_file_name(source)).unwrap());
-    }
-    for (name, value) in &answer.facts {
-        evidence.add_fact(name, value).unwrap();
-    }
-    Fixture {
-        report: evidence.diagnose(rules),
-        log: String::from_utf8_lossy(&log).into_owned(),
-        answer,
-        path,
-    }
-}
-
 /// Fails with every fixture's complaint, not only the first.
-fn check_each(complaints: impl Fn(&Fixture) -> Vec<String>) {
-    let named = |fixture: &Fixture| {
-        let name = fixture.path.file_stem().unwrap().to_string_lossy().into_owned();
-        complaints(fixture).into_iter().map(move |complaint| format!("{name}: {complaint}"))
-    };
-    let all: Vec<_> = FIXTURES.iter().flat_map(named).collect();
+fn check_each(complaints: impl Fn(&Fixture, &Report) -> Vec<String>) {
+    let named = DIAGNOSED.iter().flat_map(|(report, fixture)| {
+        complaints(fixture, report).into_iter().map(|complaint| format!("{}: {complaint}", fixture.name))
+    });
+    let all: Vec<_> = named.collect();
     assert!(all.is_empty(), "{}", all.join("\n"));
 }
 
@@ -91,7 +36,7 @@ fn bytes(figure: &toml::Value) -> u64 {
 
 #[test]
 fn causes_outcomes_and_figures_are_as_recorded() {
-    check_each(|Fixture { answer, report, path, .. }| {
+    check_each(|Fixture { answer, path, .. }, report| {
         let incident = report.incidents.first();
         let first = incident.map_or(&report.risks, |incident| &incident.causes).first();
         let mut complaints = vec![
@@ -116,22 +61,26 @@ fn causes_outcomes_and_figures_are_as_recorded() {
 
 #[test]
 fn the_fix_that_made_each_captured_script_finish_is_advised() {
-    check_each(|Fixture { answer, report, .. }| {
+    check_each(|Fixture { answer, code, .. }, report| {
         let Some(applied) = &answer.fix else { return Vec::new() };
         let advised: Vec<_> =
             report.incidents[0].causes[0].fixes.iter().flat_map(|fix| &fix.remedy).collect();
         let missing = (!advised.contains(&&applied.remedy))
             .then(|| format!("{} is not among {advised:?}", applied.remedy));
-        missing.into_iter().chain(differs("finished", applied.finished, true)).collect()
+        let places = applied.old.as_ref().zip(code.as_ref()).map(|(old, code)| code.matches(old).count());
+        missing
+            .into_iter()
+            .chain(places.and_then(|it| differs("the count of `old` in the script", it, 1)))
+            .collect()
     });
 }
 
 #[test]
 fn every_claim_cites_a_line_that_exists() {
-    check_each(|Fixture { answer, report, log, path }| {
-        let lines_of = |file: &str| match file {
-            "log" => log.split('\n').count(),
-            source => fs::read_to_string(path.with_file_name(source)).unwrap().lines().count(),
+    check_each(|Fixture { answer, log, code, .. }, report| {
+        let lines_of = |file: &str| match code {
+            Some(code) if answer.source.as_deref() == Some(file) => code.lines().count(),
+            _ => log.split(|&byte| byte == b'\n').count(),
         };
         let is_cited = |claim: &&Claim| match (&claim.file, claim.line) {
             (Some(file), Some(line)) => (1..=lines_of(file) as u64).contains(&line),
@@ -145,8 +94,8 @@ fn every_claim_cites_a_line_that_exists() {
 
 #[test]
 fn the_parts_of_the_card_add_up() {
-    check_each(|fixture| {
-        let accounts = fixture.report.incidents.iter().flat_map(|incident| &incident.memory);
+    check_each(|_, report| {
+        let accounts = report.incidents.iter().flat_map(|incident| &incident.memory);
         let sums = accounts
             .filter(|it| !it.overcommitted)
             .map(|it| (it.parts.iter().map(|part| part.bytes).sum(), it.total));
@@ -155,33 +104,33 @@ fn the_parts_of_the_card_add_up() {
     });
 }
 
-/// Judged from the report's figures and the words of each fix, not from the conditions that chose it.
-fn ruled_out(incident: &Incident, log: &str, advice: &str) -> Option<&'static str> {
+/// Judged from the report's figures and each fix's remedy and code, not from the conditions that chose it.
+fn ruled_out(fixture: &Fixture, incident: &Incident, fix: &Fix) -> Option<&'static str> {
     let event = &incident.events[incident.primary_event];
     let idle =
         event.reserved.zip(event.allocated).zip(event.free).map(|((held, live), free)| held - live + free);
-    let tunes_allocator = advice.contains("ALLOC_CONF=") || advice.contains("max_split_size_mb");
-    let expands = advice.contains("expandable_segments");
-    let shrinks_batch =
-        ["Batch ", "Halve the batch", "Halve per_device", "Run half"].iter().any(|it| advice.starts_with(it));
-    let single_sample =
-        incident.causes.iter().flat_map(|it| &it.evidence).any(|it| it.text.contains("a single sample"));
+    let (remedy, code) = (fix.remedy.as_deref().unwrap_or_default(), fix.code.as_deref().unwrap_or_default());
+    let expands = code.contains("expandable_segments:True");
     [
+        (fixture.answer.rules_out.iter().any(|it| it == remedy), "the fixture rules it out"),
+        (incident.wont_help.iter().any(|it| it.remedy.as_deref() == Some(remedy)), "it is under wont_help"),
         (
-            tunes_allocator && idle.zip(event.tried).is_none_or(|(idle, tried)| idle < tried),
+            remedy == "allocator-settings" && idle.zip(event.tried).is_none_or(|(idle, tried)| idle < tried),
             "packing cannot help",
         ),
         (expands && !event.message.contains("total capac"), "the message is from no caching allocator"),
         (expands && event.message.contains("total capacity;"), "PyTorch is older than 2.1"),
-        (expands && log.contains("\\site-packages\\"), "it runs on Windows"),
-        (advice.contains("CUDA") && event.backend == Backend::Mps, "there is no CUDA"),
-        (shrinks_batch && single_sample, "the batch is 1"),
-        (shrinks_batch && incident.phase == Some(Phase::Load), "no batch had run"),
         (
-            advice.contains("empty_cache") && event.tried.is_some() && event.capacity.is_some(),
+            expands && String::from_utf8_lossy(&fixture.log).contains("\\site-packages\\"),
+            "it runs on Windows",
+        ),
+        (code.contains("CUDA") && event.backend == Backend::Mps, "there is no CUDA"),
+        (remedy == "smaller-batch" && incident.phase == Some(Phase::Load), "no batch had run"),
+        (
+            code.contains("empty_cache") && event.tried.is_some() && event.capacity.is_some(),
             "the cache was emptied",
         ),
-        (advice.contains("autocast") && incident.resource != Resource::Device, "the GPU did not run out"),
+        (remedy == "mixed-precision" && incident.resource != Resource::Device, "the GPU did not run out"),
     ]
     .into_iter()
     .find_map(|(holds, why)| holds.then_some(why))
@@ -189,16 +138,12 @@ fn ruled_out(incident: &Incident, log: &str, advice: &str) -> Option<&'static st
 
 #[test]
 fn no_report_advises_what_its_figures_rule_out() {
-    check_each(|Fixture { report, log, .. }| {
+    check_each(|fixture, report| {
         let mut complaints = Vec::new();
         for incident in &report.incidents {
             for fix in incident.causes.iter().flat_map(|cause| &cause.fixes) {
-                let advice = format!("{} {}", fix.text, fix.code.as_deref().unwrap_or_default());
-                let listed =
-                    incident.wont_help.iter().any(|it| it.remedy.is_some() && it.remedy == fix.remedy);
-                let why =
-                    ruled_out(incident, log, &advice).or(listed.then_some("it is listed under wont_help"));
-                complaints.extend(why.map(|why| format!("{why}, yet: {advice}")));
+                complaints
+                    .extend(ruled_out(fixture, incident, fix).map(|why| format!("{why}, yet: {}", fix.text)));
             }
         }
         complaints

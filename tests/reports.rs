@@ -2,47 +2,51 @@
 //!
 //! After a change to the rules: `INSTA_UPDATE=always cargo test --test reports`, then read the diff.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+mod corpus;
 
+use std::collections::BTreeMap;
+
+use corpus::Fixture;
 use whyoom::render::{Format, Options, render};
-use whyoom::{Evidence, LogReader, Report, Rules};
+use whyoom::{Report, Rules};
 
-/// Chosen to differ in what the report has to show.
+/// One for each cause, and others that differ in what the report has to show.
 const RECORDED: &[&str] = &[
-    "captured/byte_encoder",
-    "captured/house_prices",
-    "captured/land_cover",
-    "captured/pretrain_qwen",
-    "composed/eight_ranks_interleaved",
-    "composed/growing_memory_column",
-    "composed/lopsided_smi",
-    "composed/single_sample_painter",
-    "composed/slurm_oom_kill",
-    "composed/summary_alone",
-    "composed/survived_long_batch",
+    "busy_neighbour",
+    "byte_encoder",
+    "collected_logits",
+    "docker_shared_memory",
+    "doubled_validation",
+    "eight_ranks_interleaved",
+    "flattened_head",
+    "gaps_after_hours",
+    "growing_memory_column",
+    "house_prices",
+    "kept_fold_models",
+    "land_cover",
+    "lopsided_smi",
+    "memory_fraction",
+    "mps_weights",
+    "pretrain_qwen",
+    "ranks_without_set_device",
+    "rerun_cell",
+    "resumed_on_gpu",
+    "running_centre",
+    "single_sample_painter",
+    "slurm_oom_kill",
+    "summary_alone",
+    "survived_long_batch",
+    "tensorflow_beside_torch",
+    "vllm_context_length",
+    "wsl_spilled_batch",
+    "xpu_adam_state",
 ];
 
-fn fixtures() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures")
-}
-
-fn diagnose(log: Option<&Path>, code: Option<&Path>, rules: &Rules) -> Report {
-    let name = |path: &Path| path.file_name().unwrap().to_str().unwrap().to_owned();
-    let mut evidence = Evidence::default();
-    if let Some(log) = log {
-        let mut reader = LogReader::new(&name(log), rules);
-        reader.feed(&fs::read(log).unwrap()).unwrap();
-        evidence = reader.finish().unwrap();
-    }
-    if let Some(code) = code {
-        evidence.add_source(&name(code), &fs::read(code).unwrap());
-    }
-    evidence.diagnose(rules)
-}
-
-fn with_its_code(log: &Path, rules: &Rules) -> Report {
-    diagnose(Some(log), Some(&*log.with_extension("py")).filter(|code| code.exists()), rules)
+fn recorded() -> impl Iterator<Item = Fixture> {
+    let fixtures: Vec<_> =
+        corpus::fixtures().into_iter().filter(|it| RECORDED.contains(&&*it.name)).collect();
+    assert_eq!(fixtures.len(), RECORDED.len(), "a name in RECORDED is no fixture's");
+    fixtures.into_iter()
 }
 
 fn text(report: &Report, width: usize) -> String {
@@ -54,28 +58,31 @@ fn text(report: &Report, width: usize) -> String {
 #[test]
 fn reports_are_as_recorded() {
     let rules = Rules::builtin();
-    for fixture in RECORDED {
-        let report = with_its_code(&fixtures().join(fixture).with_extension("log"), &rules);
-        insta::assert_snapshot!(fixture.rsplit('/').next().unwrap(), text(&report, 100));
+    for fixture in recorded() {
+        insta::assert_snapshot!(fixture.name.clone(), text(&fixture.diagnose(&rules), 100));
     }
 }
 
 #[test]
+fn every_cause_has_a_fixture_with_a_recorded_report() {
+    let causes: Vec<_> = recorded().filter_map(|fixture| fixture.answer.cause).collect();
+    let rules = Rules::builtin();
+    let missing: Vec<_> = rules.ids().filter(|id| !causes.iter().any(|cause| cause == id)).collect();
+    assert!(missing.is_empty(), "add a fixture to fixtures/composed and to RECORDED for each of {missing:?}");
+}
+
+#[test]
 fn code_alone_is_reported_as_recorded() {
-    let report = diagnose(None, Some(&fixtures().join("captured/land_cover.py")), &Rules::builtin());
+    let code = ("land_cover.py", include_str!("../fixtures/captured/land_cover.py"));
+    let report = corpus::diagnose(None, Some(code), &BTreeMap::new(), &Rules::builtin());
     insta::assert_snapshot!("code_alone", text(&report, 100));
 }
 
 #[test]
 fn every_report_keeps_to_its_width_and_to_a_screen() {
     let rules = Rules::builtin();
-    let folders = ["captured", "composed"].map(|folder| fs::read_dir(fixtures().join(folder)).unwrap());
-    let files = folders.into_iter().flatten().map(|entry| entry.unwrap().path());
-    let logs: Vec<PathBuf> =
-        files.filter(|path| path.extension().is_some_and(|kind| kind == "log")).collect();
-    assert!(logs.len() > RECORDED.len());
-    for log in logs {
-        let report = with_its_code(&log, &rules);
+    for fixture in corpus::fixtures() {
+        let report = fixture.diagnose(&rules);
         let Some(incident) = report.incidents.first() else { continue };
         let fixes = incident.causes.iter().flat_map(|cause| &cause.fixes).map(|fix| &fix.code);
         let code: Vec<&String> =
@@ -85,8 +92,8 @@ fn every_report_keeps_to_its_width_and_to_a_screen() {
         for width in [60, 80, 100] {
             let text = text(&report, width);
             let long = text.lines().find(|line| line.chars().count() > width && !is_to_paste(line));
-            assert_eq!(long, None, "{} at {width} columns", log.display());
+            assert_eq!(long, None, "{} at {width} columns", fixture.name);
         }
-        assert!(text(&report, 100).lines().count() <= 50, "{}", log.display());
+        assert!(text(&report, 100).lines().count() <= 50, "{}", fixture.name);
     }
 }

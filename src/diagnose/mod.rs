@@ -89,7 +89,7 @@ impl<'a> Job<'a> {
             first_rank: found.first_rank,
             differing_ranks: found.differing_ranks.clone(),
             phase,
-            operation: found.operation.clone(),
+            operation: facts.text("operation").map(str::to_owned),
             location: self.location(occurrence),
             fingerprint: found.fingerprint.clone(),
             verdict: judgement.verdict,

@@ -8,7 +8,7 @@ use crate::incident::{Incident, Occurrence, Scene};
 use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
-use crate::parse::traceback::Frame;
+use crate::parse::traceback::{self, Frame};
 use crate::text::Line;
 
 /// Enough of a path to tell `torch/nn/parallel/data_parallel.py`, without most of the user's folders.
@@ -34,6 +34,7 @@ pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
     for (name, lines) in [("log", scene.before()), ("log.after", &scene.lines[scene.failure_at..])] {
         set_lines(facts, name, Line::searchable(lines.iter().copied()));
     }
+    describe_traceback(&scene.frames, facts);
 }
 
 pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mut Facts) -> Card {
@@ -93,7 +94,6 @@ pub fn describe(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mu
             facts.set(name, value, [&occurrence.line.place]);
         }
     }
-    describe_traceback(incident, occurrence, facts);
     card
 }
 
@@ -111,31 +111,30 @@ pub fn bound_version(occurrence: Option<&Occurrence<'_>>, facts: &mut Facts) {
     }
 }
 
-fn describe_traceback(incident: &Incident<'_>, occurrence: &Occurrence<'_>, facts: &mut Facts) {
-    let frames = &occurrence.frames;
+fn describe_traceback(frames: &[Frame], facts: &mut Facts) {
+    let Some(last) = frames.last() else { return };
+    let activity = traceback::activity(frames);
     let working =
         || frames.iter().rev().filter(|frame| frame.is_users || !PLUMBING.contains(&frame.function.as_str()));
-    let innermost = working().next().map_or(&occurrence.line.place, |frame| &frame.place);
+    let innermost = &working().next().unwrap_or(last).place;
     let words = [
-        ("phase", incident.phase.map(|phase| phase.to_string())),
-        ("pass", incident.pass.map(|pass| pass.to_string())),
-        ("operation", incident.operation.clone()),
+        ("phase", activity.phase.map(|phase| phase.to_string())),
+        ("pass", activity.pass.map(|pass| pass.to_string())),
+        ("operation", activity.operation),
     ];
     for (name, word) in words {
         if let Some(word) = word {
             facts.set(name, Value::Text(word), [innermost]);
         }
     }
-    if !frames.is_empty() {
-        set_lines(facts, "frames", frame_lines(frames.iter().rev()));
-        set_lines(facts, "frames.inner", frame_lines(working().take(INNER_FRAMES)));
-        let site = working().take_while(|frame| frame.is_in("torch")).count() + 1;
-        let modules = frames.iter().rev().filter(|frame| !frame.module.is_empty());
-        set_lines(facts, "frames.modules", Lines::new(modules.map(|frame| (&frame.module, &frame.place))));
-        set_lines(facts, "frames.site", frame_lines(working().take(site)));
-        set_lines(facts, "frames.last", frame_lines(working().take(1)));
-        set_lines(facts, "frames.user", frame_lines(frames.iter().rev().filter(|frame| frame.is_users)));
-    }
+    set_lines(facts, "frames", frame_lines(frames.iter().rev()));
+    set_lines(facts, "frames.inner", frame_lines(working().take(INNER_FRAMES)));
+    let site = working().take_while(|frame| frame.is_in("torch")).count() + 1;
+    let modules = frames.iter().rev().filter(|frame| !frame.module.is_empty());
+    set_lines(facts, "frames.modules", Lines::new(modules.map(|frame| (&frame.module, &frame.place))));
+    set_lines(facts, "frames.site", frame_lines(working().take(site)));
+    set_lines(facts, "frames.last", frame_lines(working().take(1)));
+    set_lines(facts, "frames.user", frame_lines(frames.iter().rev().filter(|frame| frame.is_users)));
 }
 
 /// Chained and re-raised tracebacks are parts of one, and the last is the failure's own.

@@ -38,7 +38,7 @@ pub fn gather(
     let (mut facts, mut settings) = (Facts::default(), Settings::default());
     supplied.iter().rev().for_each(|fact| fact.record(&mut facts));
     let failure = incident.map(|incident| &incident.occurrences[incident.primary]);
-    let frames = failure.map_or(&[][..], |failure| &failure.frames);
+    let frames = &scene.frames;
 
     // Each reader records what only it can know, and adds the settings that it sees.
     failure::describe_scene(scene, &mut facts);

@@ -344,3 +344,15 @@ fn a_bar_of_samples_counts_batches() {
 fn printed_shapes_that_all_start_with_one_show_a_single_sample() {
     check(&crash("torch.Size([1, 64, 64, 70])\ntorch.Size([1, 64, 64, 70, 5])"), "batch_per_gpu=1");
 }
+
+#[test]
+fn a_traceback_that_was_cut_off_still_gives_its_frames() {
+    let cut = "Traceback (most recent call last):\n  File \"job.py\", line 9, in validate\n    y = F.conv2d(x, w)\n";
+    check(cut, "phase=evaluation; operation=conv2d; failure.kind=unknown");
+    let title = FAILURE.replace("SIZE", "20.00 MiB");
+    let post = format!("{title}\n{}{cut}", "Some words.\n".repeat(30));
+    check(&post, "phase=evaluation; failure.kind=allocator");
+    check(&format!("{cut}KeyError: 'x'"), "phase=unknown");
+    check(&format!("{post}KeyError: 'x'"), "phase=unknown");
+    check(&format!("{cut}{}Killed", "Some words.\n".repeat(30)), "phase=unknown; failure.kind=sigkill");
+}

@@ -6,10 +6,9 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use super::burst::Burst;
 use super::log::Log;
 use super::occurrence::Sighting;
-use super::{Incident, fingerprint, surroundings};
+use super::{Incident, Scene, fingerprint, surroundings};
 use crate::parse::failure::Failure;
 use crate::parse::signature::Role;
-use crate::parse::traceback;
 use crate::report::Outcome;
 
 const MAX_OCCURRENCES: usize = 32;
@@ -147,7 +146,6 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
         .find(|sighting| sighting.has_frames())
         .filter(|_| !primary.has_frames())
         .unwrap_or(primary);
-    let activity = traceback::activity(&framed.occurrence.frames);
 
     let sample = sample(&all, primary_index, &differing_ranks);
     let mut occurrences: Vec<_> = sample.iter().map(|&index| all[index].occurrence.clone()).collect();
@@ -167,8 +165,16 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
         .iter()
         .filter(|sighting| lines.insert((sighting.log, sighting.at)))
         .map(|sighting| sighting.occurrence.line.omitted_repeats);
+    let diagnosed = &mut occurrences[primary_position];
+    let fingerprint = typical.unwrap_or_else(|| fingerprint::of(diagnosed));
+    // A post has the message in its title, and the traceback without its end further down.
+    if diagnosed.frames.is_empty() && matches!(primary.role, Role::Error | Role::StandIn) {
+        let log = &logs[primary.log];
+        diagnosed.frames = log.cut_traceback(log.run(primary.at)).unwrap_or_default();
+    }
+    let scene = Scene { frames: diagnosed.frames.clone(), ..surroundings::around(logs, primary, is_one_job) };
     Incident {
-        fingerprint: typical.unwrap_or_else(|| fingerprint::of(&occurrences[primary_position])),
+        fingerprint,
         primary: primary_position,
         occurrences,
         count: omitted.fold(all.len() as u64, u64::saturating_add),
@@ -181,11 +187,8 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
             .collect(),
         first_rank: blamed.or_else(|| same_run().find_map(|sighting| sighting.occurrence.rank)),
         differing_ranks,
-        phase: activity.phase,
-        pass: activity.pass,
-        operation: activity.operation,
         fallout,
-        scene: surroundings::around(logs, primary, is_one_job),
+        scene,
     }
 }
 

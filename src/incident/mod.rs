@@ -26,7 +26,7 @@ use crate::parse::ParsedLog;
 use crate::parse::failure::Failure;
 use crate::parse::summary::Table;
 use crate::parse::traceback::Frame;
-use crate::report::{Event, Exception, Outcome, Phase, Process, Quote};
+use crate::report::{Event, Exception, Outcome, Process, Quote};
 use crate::size::show_count;
 use crate::text::Line;
 
@@ -95,12 +95,6 @@ pub struct Incident<'a> {
     pub first_rank: Option<u32>,
     /// Ranks whose figures or place tell another story than the rest.
     pub differing_ranks: Vec<u32>,
-    /// The outermost kind of work: a forward pass during validation is `Evaluation`.
-    pub phase: Option<Phase>,
-    /// The innermost kind of work: `Forward`, `Backward`, `OptimizerStep`, `Load` or `Checkpoint`.
-    pub pass: Option<Phase>,
-    /// The operation that asked for the memory, such as `conv2d`.
-    pub operation: Option<String>,
     pub fingerprint: String,
     /// Later errors that only follow from this failure; one of each kind.
     pub fallout: Vec<Quote>,
@@ -116,6 +110,8 @@ pub struct Scene<'a> {
     /// The `memory_summary()` tables, each with the index of its first line.
     pub tables: Vec<(usize, &'a Table)>,
     pub ticks: Rc<Ticks<'a>>,
+    /// The failure's traceback or, without a failure, one that was cut off before its last line. Outermost first.
+    pub frames: Vec<Frame>,
 }
 
 impl<'a> Scene<'a> {
@@ -123,7 +119,8 @@ impl<'a> Scene<'a> {
     pub fn whole(logs: &[&'a ParsedLog]) -> Self {
         let mut scene = Self::default();
         logs.iter().for_each(|log| scene.add(log, 0..log.document.lines.len()));
-        Self { failure_at: scene.lines.len(), ..scene }
+        let cut = logs.iter().rev().find_map(|log| log.cut_traceback(0..log.document.lines.len()));
+        Self { failure_at: scene.lines.len(), frames: cut.unwrap_or_default(), ..scene }
     }
 
     fn add(&mut self, log: &'a ParsedLog, range: Range<usize>) {

@@ -1,6 +1,7 @@
 //! One log, parsed once: its failure messages, tracebacks and tables, and what each line is.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::failure::{self, Found};
 use super::signature::Role;
@@ -85,6 +86,14 @@ impl ParsedLog {
             })
         };
         own.filter(has_frames).or_else(above).or_else(below).or(own)
+    }
+
+    /// The last traceback with frames in `range`, if it was cut off before its exception.
+    pub fn cut_traceback(&self, range: Range<usize>) -> Option<Vec<Frame>> {
+        let index =
+            self.tracebacks.iter().rposition(|it| range.contains(&it.start) && !it.frames.is_empty())?;
+        let last = &self.tracebacks[index];
+        (last.exception.is_none() && !self.is_failure(last.end)).then(|| self.whole_stack(index))
     }
 
     pub fn is_failure(&self, at: usize) -> bool {

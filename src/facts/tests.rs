@@ -356,3 +356,32 @@ fn a_traceback_that_was_cut_off_still_gives_its_frames() {
     check(&format!("{post}KeyError: 'x'"), "phase=unknown");
     check(&format!("{cut}{}Killed", "Some words.\n".repeat(30)), "phase=unknown; failure.kind=sigkill");
 }
+
+#[test]
+fn a_training_bar_that_starts_again_ends_the_evaluation() {
+    for validated in [12, 9] {
+        let epoch = bars("train:", &[0, 90], 90) + &bars("valid:", &[0, validated], 12);
+        let next = crash(&(epoch.clone() + &bars("train:", &[0], 90)));
+        check(&next, "progress.stage=training; evaluations=1; eval_step=unknown; step=90");
+        check(&crash(&(epoch + &bars("train:", &[90], 90))), "progress.stage=evaluation");
+    }
+}
+
+#[test]
+fn a_bar_that_runs_on_below_the_traceback_is_not_closing() {
+    check(&(crash(&bars("train:", &[3], 90)) + &bars("train:", &[71, 72, 73], 90)), "step=3");
+}
+
+#[test]
+fn a_models_own_predict_method_is_no_evaluation_while_it_trains() {
+    let stack = |functions: &[&str]| {
+        let frames =
+            functions.iter().map(|name| format!("  File \"job.py\", line 9, in {name}\n    go(x)\n"));
+        frames.collect::<String>() + &FAILURE.replace("SIZE", "20.00 MiB")
+    };
+    check(&stack(&["_do_train", "forward", "loss", "predict", "_conv_forward"]), "phase=forward");
+    check(&stack(&["train", "forward", "inference"]), "phase=forward");
+    check(&stack(&["train", "predict", "forward"]), "phase=evaluation");
+    check(&stack(&["train", "validate", "forward", "predict"]), "phase=evaluation");
+    check(&stack(&["main", "forward", "predict"]), "phase=evaluation");
+}

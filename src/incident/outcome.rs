@@ -14,6 +14,8 @@ use crate::text::{Label, Line};
 const LINES_AFTER: usize = 200;
 /// How soon after a failure a pasted excerpt usually ends.
 const PASTE_LINES: usize = 8;
+/// How many of its usual advances a count may skip across a failure.
+const MAX_STRIDES: u64 = 10;
 
 /// The outcome of messages printed together. `next` is the line of the next failure, or the end of the run.
 pub fn of(log: &Log<'_>, burst: &[Sighting<'_>], next: usize) -> Outcome {
@@ -91,10 +93,16 @@ fn counts_on(log: &Log<'_>, at: usize, after: Range<usize>) -> bool {
     let earlier = positions(&earlier[earlier.len().saturating_sub(4)..]);
     let later = log.progress_in(after);
     let later = positions(&later[..later.len().min(4)]);
-    let (Some(&(last, writer)), [.., (_, _), (then, later_writer)]) = (earlier.last(), later.as_slice())
+    let (Some(&(last, writer)), [(first, _), .., (then, later_writer)]) = (earlier.last(), later.as_slice())
     else {
         return false;
     };
     let is_steady = earlier.iter().chain(&later).map(|(position, _)| position).is_sorted();
-    is_steady && *then > last && writer == *later_writer && **writer == *log.lines[at].writer
+    let strides = [&earlier, &later].into_iter().flat_map(|positions| positions.windows(2));
+    let stride = strides.map(|pair| pair[1].0.1.saturating_sub(pair[0].0.1)).max().unwrap_or(0).max(1);
+    let is_next = match first.0.saturating_sub(last.0) {
+        0 => first.1.saturating_sub(last.1) <= stride.saturating_mul(MAX_STRIDES),
+        epochs => epochs == 1,
+    };
+    is_steady && is_next && *then > last && writer == *later_writer && **writer == *log.lines[at].writer
 }

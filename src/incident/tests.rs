@@ -131,6 +131,8 @@ fn outcome_follows_what_the_process_did_next() {
         (steps(1..5) + "WARNING: ran out of memory, skipping batch\n" + &steps(5..6), Survived),
         (steps(1..5) + "WARNING: ran out of memory, skipping batch\n", Unknown),
         (steps(1..5) + &crash(20) + &steps(5..8), Survived),
+        (steps(1..5) + &crash(20) + &steps(71..74), Fatal),
+        (steps(100..101) + &crash(20) + &steps(200..201) + &steps(300..301), Survived),
         (steps(50..55) + &crash(20) + &steps(1..4), Fatal),
         (crash(20) + &steps(1..4), Fatal),
         (steps(1..5) + &of_rank(1, &crash(20)) + &steps(5..8), Fatal),

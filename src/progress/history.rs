@@ -178,8 +178,11 @@ impl<'a> History<'a> {
     fn train(&mut self, tick: &Tick<'a>, line: &'a Line) {
         let is_main = tick.stage == Some(Stage::Training) || tick.result;
         let new_epoch = tick.epoch.is_some_and(|epoch| self.epochs.is_new(epoch));
+        // A training bar that only draws itself again keeps its count.
+        let mut starts_pass = false;
         let advanced = if let Some((name, count)) = tick.bar {
             let known = self.find(name, count).map(|at| self.bars.remove(at));
+            starts_pass = is_main && known.as_ref().is_none_or(|bar| count.value < bar.run.count().value);
             let mut bar = known.unwrap_or(BarLoop { name, is_main, run: Loop::new(count, line) });
             let advanced = bar.run.see(count, tick.epoch, line);
             bar.is_main |= is_main || name.starts_with("Step") || name.starts_with("step");
@@ -208,7 +211,7 @@ impl<'a> History<'a> {
             let is_over = is_through && advanced
                 || evaluation.is_sanity_check && is_main
                 || evaluation.interruptions >= 2;
-            if !(is_over || new_epoch || tick.bar.is_none()) {
+            if !(is_over || starts_pass || new_epoch || tick.bar.is_none()) {
                 return;
             }
             let ended = evaluation.line;

@@ -63,7 +63,7 @@ impl<'s, 'a> Survey<'s, 'a> {
                     }
                 }
                 Some(tick) if !redrawn && at < failure_at + LAST_DRAWING => {
-                    redrawn = survey.history.redraw(tick, line)
+                    redrawn = runs_on(scene, at) || survey.history.redraw(tick, line)
                 }
                 None if is_printed => {
                     let stated: Vec<_> =
@@ -100,6 +100,14 @@ impl<'s, 'a> Survey<'s, 'a> {
     pub fn position(&self, at: usize) -> Position {
         self.positions.get(at).or(self.positions.last()).copied().unwrap_or_default()
     }
+}
+
+/// Whether the bar at `at` keeps moving, as one that closes does not.
+fn runs_on(scene: &Scene<'_>, at: usize) -> bool {
+    let bars = scene.lines[at..].iter().take(LAST_DRAWING).filter_map(|line| scene.ticks.of(line)?.bar);
+    let bars: Vec<_> = bars.collect();
+    let counts = bars.iter().filter(|(name, count)| *name == bars[0].0 && count.total == bars[0].1.total);
+    counts.map(|(_, count)| count.value).collect::<FxHashSet<_>>().len() > 2
 }
 
 fn statements(scene: &Scene<'_>, facts: &Facts) -> Vec<(usize, &'static Statement)> {

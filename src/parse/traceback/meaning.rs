@@ -85,12 +85,15 @@ pub struct Activity {
 
 pub fn activity(frames: &[Frame]) -> Activity {
     let (mut purpose, mut pass): (Option<&Work>, Option<&Work>) = (None, None);
+    let mut trains = false;
     for frame in frames {
         let (function, path, code) =
             (frame.function.to_ascii_lowercase(), normal_path(&frame.file), frame.code.to_ascii_lowercase());
         if TABLE.training.matches(&function) {
-            purpose = None;
+            (purpose, trains) = (None, true);
         }
+        // A model that is being trained may call its own methods `predict` or `inference`.
+        let is_inside_model = trains && pass.is_some_and(|work| work.phase == Phase::Forward && !work.guess);
         // A statement such as `fit(train_loader, val_loader)` is no evaluation.
         let by_code = |work: &Work| {
             work.code.matches(&code) && !(work.guess && is_purpose(work) && code.contains("train_"))
@@ -100,6 +103,7 @@ pub fn activity(frames: &[Frame]) -> Activity {
         let matches = |work: &&Work| work.functions.matches(&function) || by_file(work) || by_code(work);
         if let Some(work) = TABLE.work.iter().filter(|work| is_purpose(work)).find(matches)
             && purpose.is_none_or(|outer| outer.guess && !work.guess)
+            && !(work.guess && is_inside_model)
             // The compiler has functions called `generate` and `evaluate_expr`.
             && !path.contains("/torch/")
         {

@@ -62,11 +62,8 @@ impl Listing {
     }
 
     pub fn push_filler(&mut self, depth: usize, code: &str, place: &Place) {
-        self.add(
-            depth,
-            code,
-            Row { start: self.text.len(), place: place.clone(), indent: None, is_filler: true },
-        );
+        let row = Row { start: self.text.len(), place: place.clone(), indent: None, is_filler: true };
+        self.add(depth, code, row);
     }
 
     fn add(&mut self, depth: usize, code: &str, row: Row) {

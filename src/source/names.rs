@@ -29,6 +29,11 @@ pub fn among(word: &str, list: &str) -> bool {
     word.first().is_some_and(|first| memchr::memchr_iter(*first, list).any(is_entry))
 }
 
+/// Whether `text` holds any of the pieces in a list.
+pub fn mentions(text: &str, list: &str) -> bool {
+    list.split(' ').any(|piece| text.contains(piece))
+}
+
 /// The lower-case words of the last part of a dotted name: `self.valLoader2` gives `val` and `loader`.
 fn words(name: &str) -> Vec<String> {
     let (mut words, mut previous) = (Vec::<String>::new(), '_');
@@ -58,6 +63,11 @@ fn unglued(word: String) -> [Option<String>; 2] {
         }
     }
     [Some(word), None]
+}
+
+/// The names in a piece of code.
+pub fn in_text(text: &str) -> impl Iterator<Item = &str> + Clone {
+    text.split(|c: char| !c.is_alphanumeric() && c != '_')
 }
 
 pub fn last(name: &str) -> &str {

@@ -11,11 +11,9 @@ use ruff_text_size::Ranged;
 
 use super::Span;
 use super::files::Parsed;
-use super::python::loops;
-use super::python::value::{Object, ObjectId, Slot, Value};
-use super::record::{Change, Grad, Record, Sighting, Sign, Split, Visit};
-use super::torch::graph::Graph;
-use super::torch::{frameworks, keeping};
+use super::python::{Object, ObjectId, Project, Slot, Value};
+use super::record::{Record, Sign};
+use super::torch::{self, Lineage, State};
 
 /// How deep statements, expressions and calls may nest together before a value counts as unknown.
 const MAX_DEPTH: usize = 100;
@@ -34,29 +32,26 @@ pub const BYTES_PER_COPY: usize = 32;
 /// `None` if the code takes too much effort. Half a trace would show faults that the other half mends.
 pub fn run(parsed: &[Parsed]) -> Option<Record> {
     let bytes: usize = parsed.iter().map(|parsed| parsed.listing.text.len()).sum();
-    let mut tracer =
-        Tracer { parsed, fuel: MAX_FUEL.min(BASE_FUEL + FUEL_PER_BYTE * bytes), ..Tracer::default() };
-    if !parsed.is_empty() && !is_other_framework(parsed) {
+    let project = Project::new(parsed.iter().map(|parsed| &*parsed.listing.name));
+    let mut tracer = Tracer {
+        parsed,
+        project,
+        fuel: MAX_FUEL.min(BASE_FUEL + FUEL_PER_BYTE * bytes),
+        ..Tracer::default()
+    };
+    if !parsed.is_empty() && !torch::is_other_framework(parsed) {
         tracer.run_modules();
         tracer.run_uncalled();
-        tracer.judge_kept();
-        tracer.count_parameters();
+        tracer.conclude();
     }
     (!tracer.is_exhausted()).then_some(tracer.record)
-}
-
-/// `model(x)` records no graph in these, so nothing that the trace assumes would hold.
-fn is_other_framework(parsed: &[Parsed]) -> bool {
-    let mentions = |word: &str| parsed.iter().any(|parsed| parsed.listing.text.contains(word));
-    !mentions("torch")
-        && ["tensorflow", "keras", "import jax", "import mlx", "paddle", "mxnet"].into_iter().any(mentions)
 }
 
 #[derive(Default)]
 pub struct Tracer<'a> {
     pub parsed: &'a [Parsed],
     pub record: Record,
-    pub graph: Graph,
+    pub graph: torch::Graph,
     pub objects: Vec<Object>,
     /// The objects that stand for values of unknown kind, by label and birth.
     pub stand_ins: HashMap<(Rc<str>, usize), ObjectId>,
@@ -68,12 +63,13 @@ pub struct Tracer<'a> {
     pub entered: HashSet<Span>,
     /// Each listing's global scope, once it has started to run.
     pub modules: Vec<Option<ObjectId>>,
+    pub project: Project<'a>,
     pub frame: Frame,
     pub callers: Vec<Frame>,
     pub state: State,
-    pub loops: loops::Loops,
-    pub holdings: keeping::Holdings,
-    pub checkpoints: Vec<frameworks::Checkpoint>,
+    pub loops: torch::Loops,
+    pub holdings: torch::Holdings,
+    pub checkpoints: Vec<torch::Checkpoint>,
     pub seen: HashSet<(Span, Sign)>,
     /// A model has a part whose size the code does not show.
     pub has_unknown_parts: bool,
@@ -95,9 +91,7 @@ pub struct Class<'a> {
     pub definition: &'a StmtClassDef,
     pub members: ObjectId,
     pub bases: Vec<usize>,
-    pub is_model: bool,
-    /// It has a base that the code does not define, other than `nn.Module`.
-    pub is_foreign: bool,
+    pub lineage: Lineage,
     pub instance: Option<ObjectId>,
 }
 
@@ -114,22 +108,6 @@ pub struct Frame {
     pub target: Option<Rc<str>>,
     pub returned: Option<Value>,
     pub globals: Vec<Rc<str>>,
-    /// For a helper such as `meter.update(loss)`: the argument and the statement that are to blame.
-    pub blame: Option<(Span, Span)>,
-}
-
-/// What holds at the point that the trace has reached.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct State {
-    pub grad: Grad,
-    pub scope: Option<Split>,
-    pub pass: Option<usize>,
-    /// Inside some module's `forward`.
-    pub in_module: bool,
-    /// Inside a branch that the defaults do not take.
-    pub is_optional: bool,
-    pub is_uncalled: bool,
-    pub has_trained: bool,
 }
 
 impl<'a> Tracer<'a> {
@@ -158,16 +136,6 @@ impl<'a> Tracer<'a> {
         self.effort > MAX_EFFORT
     }
 
-    pub fn see(&mut self, sign: Sign, span: Span) {
-        self.see_with(sign, span, None);
-    }
-
-    pub fn see_with(&mut self, sign: Sign, span: Span, change: Option<Change>) {
-        if self.seen.insert((span, sign)) {
-            self.record.sightings.push(Sighting { sign, span, change });
-        }
-    }
-
     /// Runs `work` one level deeper, unless that is too deep or too much.
     pub fn nested<T: Default>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
         if self.depth >= MAX_DEPTH || self.is_exhausted() {
@@ -178,11 +146,5 @@ impl<'a> Tracer<'a> {
         let result = work(self);
         self.depth -= 1;
         result
-    }
-
-    pub fn mark_visit(&mut self, mark: impl FnOnce(&mut Visit)) {
-        if let Some(visit) = self.frame.visit {
-            mark(&mut self.record.visits[visit]);
-        }
     }
 }

@@ -5,8 +5,6 @@ use std::rc::Rc;
 use super::value::Value;
 use crate::source::{Span, names};
 
-const LIBRARIES: &str = "torch F nn optim np numpy math dist einops copy itertools argparse collections";
-
 #[derive(Debug, Clone)]
 pub struct Argument {
     pub keyword: Option<Rc<str>>,
@@ -27,14 +25,6 @@ pub struct Call {
 impl Call {
     pub fn name(&self) -> &str {
         names::last(&self.path)
-    }
-
-    pub fn is_library(&self) -> bool {
-        self.path.split_once('.').is_some_and(|(root, _)| names::among(root, LIBRARIES))
-    }
-
-    pub fn is_in_nn(&self) -> bool {
-        self.path.starts_with("nn.") || self.path.starts_with("torch.nn.")
     }
 
     pub fn keyword(&self, name: &str) -> Option<&Argument> {

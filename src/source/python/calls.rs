@@ -4,17 +4,14 @@ use ruff_python_ast::{self as ast, Expr, Stmt};
 
 use super::arguments::{Argument, Call};
 use super::value::{Kind, ObjectId, Role, Value};
-use crate::source::record::{Grad, Split};
+use crate::source::Origin;
+use crate::source::torch::is_package;
 use crate::source::trace::{Class, Frame, Function, SCANNED_PER_COPY, Tracer};
-use crate::source::{Origin, names};
 
 const MAX_CALL_DEPTH: usize = 14;
 const MAX_ANCESTORS: usize = 16;
 /// This many of a call's positional arguments are kept, and at least as many named ones.
 const MAX_ARGUMENTS: usize = 256;
-/// Decorators that leave autograd as it is.
-const NEUTRAL_DECORATORS: &str = "staticmethod classmethod property abstractmethod override autocast compile main \
-    command option route get post record wraps fixture";
 
 impl<'a> Tracer<'a> {
     pub fn call(&mut self, expression: &'a ast::ExprCall) -> Value {
@@ -24,16 +21,12 @@ impl<'a> Tracer<'a> {
             }
             Expr::Attribute(method) => {
                 let receiver = self.eval(&method.value);
-                let callee = self.member(&receiver, &method.attr);
-                match callee {
+                match self.member(&receiver, &method.attr) {
                     Some(callee) => (None, callee),
                     None => {
-                        let path = format!(
-                            "{}.{}",
-                            receiver.label().get(..receiver.label().len().min(120)).unwrap_or_default(),
-                            method.attr
-                        );
-                        let callee = Value::named(&path, receiver.born);
+                        let label =
+                            receiver.label().get(..receiver.label().len().min(120)).unwrap_or_default();
+                        let callee = Value::named(&format!("{label}.{}", method.attr), receiver.born);
                         (Some(receiver), callee)
                     }
                 }
@@ -42,28 +35,25 @@ impl<'a> Tracer<'a> {
         };
         let owner = expression.func.as_attribute_expr().map_or(&*expression.func, |method| &method.value);
         let written = self.name_of(&expression.func);
-        let is_resolved = receiver.is_some()
-            || callee.kind == Kind::Import
-            || !names::is_model(written) && !names::is_loss(written);
-        let path = callee.label.clone().filter(|_| is_resolved).unwrap_or_else(|| written.into());
-        let call = Call {
-            span: self.span(expression),
-            path,
-            owner: self.span(owner),
-            arguments: self.arguments(&expression.arguments),
-        };
-        self.note_call(&call);
+        let path = callee.label.clone().unwrap_or_else(|| written.into());
+        let (span, owner) = (self.span(expression), self.span(owner));
+        let mut call = Call { span, path, owner, arguments: self.arguments(&expression.arguments) };
+        self.on_call(&mut call, (receiver.is_none() && callee.kind != Kind::Import).then_some(written));
         match callee.kind {
             Kind::Function(function, receiver) => self.invoke(function, receiver, &call.arguments),
             Kind::Class(class) => self.instantiate(class, &call.arguments),
             Kind::Object(object) => self.call_object(object, &call),
-            _ => receiver
-                .as_ref()
-                .filter(|receiver| !call.is_library() || receiver.kind != Kind::Import && receiver.born > 0)
-                .and_then(|receiver| self.method(receiver, &call))
-                .or_else(|| self.library(&call))
-                .unwrap_or_else(|| self.guess(&callee, receiver.as_ref(), &call)),
+            _ => self.call_foreign(&callee, receiver.as_ref(), &call),
         }
+    }
+
+    /// A call of something that the code does not define.
+    fn call_foreign(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
+        let owner = receiver.filter(|owner| !is_package(owner, call));
+        let method = owner
+            .and_then(|owner| self.library_method(owner, call).or_else(|| self.standard_method(owner, call)));
+        let known = method.or_else(|| self.standard_function(call));
+        known.unwrap_or_else(|| self.library_function(callee, receiver, call))
     }
 
     fn arguments(&mut self, arguments: &'a ast::Arguments) -> Vec<Argument> {
@@ -129,56 +119,25 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn define_function(&mut self, definition: &'a ast::StmtFunctionDef, class: Option<usize>) {
-        self.functions.push(Function {
-            definition,
-            listing: self.frame.listing,
-            scope: self.frame.scope,
-            class,
-        });
-        let owner = class.map_or(self.frame.scope, |class| self.classes[class].members);
-        let value = Value {
-            kind: Kind::Function(self.functions.len() - 1, None),
-            ..Value::named(&definition.name, 0)
-        };
-        self.set(owner, &definition.name, value);
+        let Frame { listing, scope, .. } = self.frame;
+        let kind = Kind::Function(self.functions.len(), None);
+        self.functions.push(Function { definition, listing, scope, class });
+        let owner = class.map_or(scope, |class| self.classes[class].members);
+        self.set(owner, &definition.name, Value { kind, ..Value::named(&definition.name, 0) });
     }
 
     pub fn define_class(&mut self, definition: &'a ast::StmtClassDef) {
         let (index, outer) = (self.classes.len(), self.frame.scope);
         let members = self.new_scope(Some(outer));
-        let mut class = Class {
-            definition,
-            members,
-            bases: Vec::new(),
-            is_model: false,
-            is_foreign: false,
-            instance: None,
-        };
-        for base in definition.bases() {
-            let base = self.eval(base);
-            if let Kind::Class(base) = base.kind {
-                class.bases.push(base);
-                class.is_model |= self.classes[base].is_model;
-                class.is_foreign |= self.classes[base].is_foreign;
-            } else {
-                let name = names::last(base.label());
-                class.is_model |= name.ends_with("Module") && !name.contains("Data")
-                    || name.ends_with("Model") && name != "BaseModel";
-                class.is_foreign |= !names::among(name, "Module object ABC");
-            }
-        }
-        let defines = |name: &str| {
-            definition
-                .body
-                .iter()
-                .filter_map(Stmt::as_function_def_stmt)
-                .any(|method| method.name.as_str() == name)
-        };
-        class.is_model |= defines("forward") && !defines("backward");
+        let bases: Vec<Value> = definition.bases().iter().map(|base| self.eval(base)).collect();
         if self.classes.len() != index {
             return;
         }
-        self.classes.push(class);
+        let lineage = self.lineage(definition, &bases);
+        let bases =
+            bases.iter().filter_map(|base| if let Kind::Class(base) = base.kind { Some(base) } else { None });
+        let bases = bases.collect();
+        self.classes.push(Class { definition, members, bases, lineage, instance: None });
         for statement in &definition.body {
             match statement {
                 Stmt::FunctionDef(method) => self.define_function(method, Some(index)),
@@ -190,11 +149,8 @@ impl<'a> Tracer<'a> {
             }
         }
         self.objects[members].fields.values_mut().for_each(|slot| slot.value.traits.is_default = true);
-        self.set(
-            outer,
-            &definition.name,
-            Value { kind: Kind::Class(index), ..Value::named(&definition.name, 0) },
-        );
+        let class = Value { kind: Kind::Class(index), ..Value::named(&definition.name, 0) };
+        self.set(outer, &definition.name, class);
     }
 
     pub fn is_decorated(&self, function: usize, name: &str) -> bool {
@@ -203,34 +159,20 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn instantiate(&mut self, class: usize, arguments: &[Argument]) -> Value {
-        let Class { definition, is_model, is_foreign, .. } = self.classes[class];
-        let is_loss = is_model
-            && names::is_loss(&definition.name)
-            && !names::has_word(&definition.name, "with model net");
-        let object = self.create(if is_loss {
-            Role::Loss
-        } else if is_model {
-            Role::Model
-        } else {
-            Role::Plain
-        });
+        let (definition, object) = (self.classes[class].definition, self.create(Role::Plain));
         self.objects[object].class = Some(class);
         self.classes[class].instance = Some(object);
-        self.has_unknown_parts |=
-            is_model && is_foreign && self.own_method(object, "training_step").is_none();
+        self.on_instance(object, class);
         if let Some(constructor) = self.own_method(object, "__init__") {
             self.invoke(constructor, Some(object), arguments);
         } else {
             self.spend(definition.body.len() / SCANNED_PER_COPY);
             // A dataclass takes its fields in the order of their annotations.
-            let fields = definition
-                .body
-                .iter()
-                .filter_map(|field| Some(self.name_of(&field.as_ann_assign_stmt()?.target)));
-            let mut fields = fields.collect::<Vec<_>>().into_iter();
+            let fields = definition.body.iter().filter_map(Stmt::as_ann_assign_stmt);
+            let mut fields = fields.map(|field| self.name_of(&field.target)).collect::<Vec<_>>().into_iter();
             for argument in arguments {
                 if let Some(name) = argument.keyword.as_deref().or_else(|| fields.next()) {
-                    self.note_setting(name, &argument.value, argument.span, true);
+                    self.on_setting(name, &argument.value, argument.span, true);
                     self.set(object, name, argument.value.clone());
                 }
             }
@@ -241,83 +183,46 @@ impl<'a> Tracer<'a> {
     /// Follows a call of one of the code's own functions.
     pub fn invoke(&mut self, function: usize, receiver: Option<ObjectId>, arguments: &[Argument]) -> Value {
         let Function { definition, listing, scope, .. } = self.functions[function];
-        let is_active =
-            self.callers.iter().chain([&self.frame]).filter(|frame| frame.function == Some(function));
-        let is_recursive = is_active.into_iter().any(|frame| frame.receiver == receiver);
-        if is_recursive
+        let is_same = |frame: &Frame| frame.function == Some(function) && frame.receiver == receiver;
+        if self.callers.iter().chain([&self.frame]).any(is_same)
             || self.callers.len() >= MAX_CALL_DEPTH
             || self.fuel == 0 && !(self.state.is_uncalled && self.callers.is_empty())
         {
-            self.has_unknown_parts = true;
-            return self.unknown_result(arguments.iter().map(|argument| &argument.value));
+            return self.unfollowed(arguments);
         }
-        let keeps = names::among(&definition.name, "update add append push put store log record remember");
-        let kept = arguments.iter().find(|argument| keeps && self.has_graph(&argument.value));
-        let blame = self.frame.blame.or(kept.map(|argument| (argument.span, self.frame.statement)));
-        let frame = Frame {
-            listing,
-            scope: self.new_scope(Some(scope)),
-            function: Some(function),
-            receiver,
-            blame,
-            ..Frame::default()
-        };
+
+        let scope = self.new_scope(Some(scope));
+        let frame = Frame { listing, scope, function: Some(function), receiver, ..Frame::default() };
         self.callers.push(std::mem::replace(&mut self.frame, frame));
         self.frame.statement = self.span(&definition.name);
         self.entered.insert(self.frame.statement);
-        let before = self.state;
-        self.state.scope = names::work(&definition.name).filter(|_| !before.in_module).or(before.scope);
-        let is_wrapped = self.apply_decorators(definition);
-        self.take_arguments(function, receiver, arguments);
-        self.block(&definition.body);
-        self.state.scope = before.scope;
-        if is_wrapped {
-            self.state.grad = before.grad;
-        }
+        self.around_function(definition, arguments, |this| {
+            this.take_arguments(function, receiver, arguments);
+            this.block(&definition.body);
+        });
         let caller = self.callers.pop().unwrap_or_default();
         std::mem::replace(&mut self.frame, caller).returned.unwrap_or_else(|| Kind::Plain.into())
     }
 
-    /// Returns whether a decorator changes what autograd does.
-    fn apply_decorators(&mut self, definition: &'a ast::StmtFunctionDef) -> bool {
-        let before = self.state.grad;
-        for decorator in definition.decorator_list.iter().map(|decorator| &decorator.expression) {
-            let value = self.eval(decorator);
-            let name = self.name_of(decorator.as_call_expr().map_or(decorator, |call| &call.func));
-            let is_unknown = !names::among(name, NEUTRAL_DECORATORS) && self.state.grad == Grad::On;
-            self.state.grad = self.grad_mode(&value, decorator).unwrap_or(if is_unknown {
-                Grad::Unsure
-            } else {
-                self.state.grad
-            });
-        }
-        self.state.grad != before
-    }
-
     fn take_arguments(&mut self, function: usize, receiver: Option<ObjectId>, arguments: &[Argument]) {
         let parameters = &self.functions[function].definition.parameters;
-        let receiver = receiver
-            .filter(|_| !self.is_decorated(function, "staticmethod"))
-            .map(|object| Value::from(Kind::Object(object)));
+        let receiver = receiver.filter(|_| !self.is_decorated(function, "staticmethod")).map(Kind::Object);
         let unnamed = arguments.iter().filter(|argument| argument.keyword.is_none());
-        let mut positional = receiver.into_iter().chain(unnamed.map(|argument| argument.value.clone()));
+        let mut positional = receiver.map(Value::from).into_iter().chain(unnamed.map(|it| it.value.clone()));
         let (mut taken, is_root) = (Vec::new(), self.state.is_uncalled && self.callers.len() == 1);
         for parameter in parameters.iter_non_variadic_params().take(2 * MAX_ARGUMENTS) {
             let name = parameter.name().as_str();
             let is_keyword_only = parameters.kwonlyargs.iter().any(|other| other.name() == parameter.name());
             let named = arguments.iter().find(|argument| argument.keyword.as_deref() == Some(name));
-            let given = named
-                .map(|argument| argument.value.clone())
-                .or_else(|| if is_keyword_only { None } else { positional.next() });
-            let default = parameter
-                .default()
-                .filter(|_| given.is_none())
-                .map(|default| (self.eval(default), self.span(default)));
+            let named = named.map(|argument| argument.value.clone());
+            let given = named.or_else(|| if is_keyword_only { None } else { positional.next() });
+            let default = parameter.default().filter(|_| given.is_none());
+            let default = default.map(|default| (self.eval(default), self.span(default)));
             if let Some((value, span)) = &default {
-                self.note_setting(name, &value.clone().into_default(), *span, false);
+                self.on_setting(name, &value.clone().into_default(), *span, false);
             }
             let mut value = given.or(default.map(|(value, _)| value.into_default())).unwrap_or_default();
-            // An unseen caller passes batches as readily as whole sets.
+            // An unseen caller may pass something else each time.
             value.traits.varies |= is_root
                 && value.kind == Kind::Unknown
                 && self.parsed[self.frame.listing].listing.origin == Origin::File;
@@ -330,10 +235,8 @@ impl<'a> Tracer<'a> {
             self.set(self.frame.scope, &rest.name, rest_value);
         }
         if let Some(rest) = &parameters.kwarg {
-            let dict =
-                self.dict_of(arguments.iter().filter(|argument| {
-                    !argument.keyword.as_deref().is_some_and(|name| taken.contains(&name))
-                }));
+            let is_free = |it: &&Argument| !it.keyword.as_deref().is_some_and(|name| taken.contains(&name));
+            let dict = self.dict_of(arguments.iter().filter(is_free));
             self.set(self.frame.scope, &rest.name, dict);
         }
     }
@@ -348,18 +251,5 @@ impl<'a> Tracer<'a> {
             }
         }
         Kind::Object(dict).into()
-    }
-
-    /// The kind of work that the names around a statement suggest for a loader made there.
-    pub fn named_split(&self) -> Option<Split> {
-        let frames = || std::iter::once(&self.frame).chain(self.callers.iter().rev());
-        let function =
-            |frame: &Frame| frame.function.map(|function| self.functions[function].definition.name.as_str());
-        frames().find_map(|frame| frame.target.as_deref().and_then(names::split)).or_else(|| {
-            let makers = frames()
-                .filter_map(function)
-                .filter(|name| names::is_loader(name) || names::work(name) == Some(Split::Evaluation));
-            makers.into_iter().find_map(names::work)
-        })
     }
 }

@@ -3,15 +3,12 @@
 use ruff_python_ast::{self as ast, Expr};
 
 use super::heap::MAX_ITEMS;
-use super::statements::Flow;
 use super::value::{Kind, Role, Value};
-use crate::source::names;
-use crate::source::record::Sign;
 use crate::source::trace::{BYTES_PER_COPY, Tracer};
 
 /// Labels grow with each attribute, and in a loop they would never stop.
 const MAX_LABEL_BYTES: usize = 120;
-/// No option, key or model's name is longer.
+/// No option, key or name is longer.
 const MAX_TEXT_BYTES: usize = 200;
 
 impl<'a> Tracer<'a> {
@@ -57,7 +54,7 @@ impl<'a> Tracer<'a> {
             }
             Expr::Yield(ast::ExprYield { value: Some(value), .. }) => {
                 let item = self.eval(value);
-                let stream = self.container(Role::Loader { split: None, is_whole: false }, vec![item], true);
+                let stream = self.container(Role::Stream, vec![item], true);
                 self.give_back(stream);
                 Value::default()
             }
@@ -68,7 +65,7 @@ impl<'a> Tracer<'a> {
                 }
                 bounds
             }
-            Expr::FString(text) => self.formatted(text),
+
             _ => self.literal(expression),
         }
     }
@@ -86,40 +83,23 @@ impl<'a> Tracer<'a> {
                 ast::Number::Float(number) => Kind::Number(*number),
                 ast::Number::Complex { .. } => Kind::Plain,
             },
+            Expr::FString(text) => {
+                for field in text.value.elements().filter_map(|element| element.as_interpolation()) {
+                    self.eval(&field.expression);
+                }
+                Kind::Plain
+            }
             _ => Kind::Unknown,
         };
-        let value = Value { origin: Some(self.span(expression)), ..kind.into() };
-        if matches!(value.text(), Some("cuda:" | "cuda:%d" | "cuda:%s" | "cuda:{}" | "cuda:{:d}")) {
-            self.see(Sign::SelectsDevice, self.span(expression));
-        }
-        value
-    }
-
-    fn formatted(&mut self, text: &'a ast::ExprFString) -> Value {
-        for field in text.value.elements().filter_map(|element| element.as_interpolation()) {
-            self.eval(&field.expression);
-        }
-        if self.source(text).get(2..).is_some_and(|text| text.starts_with("cuda:{") || text.contains("}:{")) {
-            self.see(Sign::SelectsDevice, self.span(text));
-        }
-        Kind::Plain.into()
+        self.on_literal(expression);
+        Value { origin: Some(self.span(expression)), ..kind.into() }
     }
 
     pub fn attribute(&mut self, owner: &Value, name: &str) -> Value {
         if let Some(member) = self.member(owner, name) {
             return member;
         }
-        if name == "shape" {
-            return self.shape_of(owner);
-        }
-        if owner.is_tensor() {
-            return self.tensor_attribute(owner, name);
-        }
-        if let Some(object) = owner.object().map(|object| &self.objects[object]).filter(|_| name == "module")
-            && object.role.is_model()
-        {
-            return object.items.first().filter(|_| object.role == Role::Parallel).unwrap_or(owner).clone();
-        }
+
         let mut value = Value { born: owner.born, ..Value::default() };
         if owner.label().len() < MAX_LABEL_BYTES {
             value.label = Some(format!("{}.{name}", owner.label()).into());
@@ -128,14 +108,8 @@ impl<'a> Tracer<'a> {
             value.kind = Kind::Import;
         } else {
             value.traits = owner.traits;
-            let inherited = owner
-                .traits
-                .whole
-                .filter(|_| owner.traits.varies || names::among(name, "data values x tensors T input_ids"));
-            value.traits.whole =
-                inherited.or_else(|| names::whole_set(name).filter(|_| !owner.traits.varies));
         }
-        value
+        self.attribute_of(owner, name, value)
     }
 
     /// A field or method that the code itself has given to `owner`.
@@ -181,18 +155,7 @@ impl<'a> Tracer<'a> {
             any.traits.varies |= key.traits.varies;
             return if item.slice.is_slice_expr() { self.open_list(any) } else { any };
         }
-        if let Kind::Length(_) = owner.kind {
-            return if key.number() == Some(0.0) { owner } else { Kind::Plain.into() };
-        }
-        let kind = if matches!(owner.kind, Kind::Tensor | Kind::Plain) { owner.kind } else { Kind::Unknown };
-        let mut part = Value { kind, graph: owner.graph, traits: owner.traits, ..Value::default() };
-        part.traits.varies |= self.leaves(&key).iter().any(|index| index.traits.varies);
-        let keeps_rows = owner.traits.varies
-            || key_text == ":"
-            || key_text.starts_with(":,")
-            || key_text.starts_with("...");
-        part.traits.whole = part.traits.whole.filter(|_| keeps_rows);
-        part
+        self.item_of(owner, &key, key_text)
     }
 
     fn sequence(&mut self, role: Role, elements: &'a [Expr]) -> Value {
@@ -221,7 +184,7 @@ impl<'a> Tracer<'a> {
             match key.text() {
                 Some(name) => {
                     self.christen(&mut value, name);
-                    self.note_setting(name, &value, self.span(&item.value), false);
+                    self.on_setting(name, &value, self.span(&item.value), false);
                     self.set(object, name, value);
                 }
                 None => self.objects[object].items.push(value),
@@ -229,33 +192,5 @@ impl<'a> Tracer<'a> {
         }
         self.frame.target = target;
         Kind::Object(object).into()
-    }
-
-    fn comprehension(
-        &mut self,
-        element: &'a Expr,
-        generators: &'a [ast::Comprehension],
-        role: Role,
-    ) -> Value {
-        let Some((first, inner)) = generators.split_first() else { return Value::default() };
-        let mut course = self.course(&first.iter, &first.target);
-        course.builds =
-            self.source(element).split(['(', '.']).take(4).any(|name| name.starts_with(char::is_uppercase));
-        let is_exact = inner.is_empty() && first.ifs.is_empty() && course.items.is_some();
-        let (outer, result, span) =
-            (self.frame.scope, self.container(role, Vec::new(), !is_exact), self.span(element));
-        self.frame.scope = self.new_scope(Some(outer));
-        self.repeat(course, &mut |this, item| {
-            this.bind(&first.target, item, None);
-            for generator in inner {
-                let item = this.course(&generator.iter, &generator.target).element;
-                this.bind(&generator.target, item, None);
-            }
-            let value = this.eval(element);
-            this.collect(&result, value, span, span);
-            Flow::Next
-        });
-        self.frame.scope = outer;
-        result
     }
 }

@@ -1,16 +1,12 @@
 //! Scopes, objects and containers.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::value::{Kind, NodeId, Object, ObjectId, Role, Slot, Value};
-use crate::source::names;
-use crate::source::record::Grad;
+use super::value::{Kind, Object, ObjectId, Role, Slot, Value};
 use crate::source::trace::Tracer;
 
-/// A container remembers this many items, and a search through objects this many objects.
+/// A container remembers this many items.
 pub const MAX_ITEMS: usize = 128;
-const MAX_REACHED: usize = 3000;
 
 impl Tracer<'_> {
     pub fn create(&mut self, role: Role) -> ObjectId {
@@ -46,7 +42,11 @@ impl Tracer<'_> {
     }
 
     pub fn role(&self, value: &Value) -> Option<&Role> {
-        self.known_object(value).map(|object| &self.objects[object].role)
+        self.object_of(value).map(|object| &object.role)
+    }
+
+    pub fn object_of(&self, value: &Value) -> Option<&Object> {
+        self.known_object(value).map(|object| &self.objects[object])
     }
 
     pub fn known_object(&self, value: &Value) -> Option<ObjectId> {
@@ -73,7 +73,7 @@ impl Tracer<'_> {
     /// The items of a list or tuple, if all are known.
     pub fn items(&self, value: &Value) -> Option<&[Value]> {
         let object = &self.objects[value.object()?];
-        let is_sequence = matches!(object.role, Role::List | Role::Tuple | Role::Sequential);
+        let is_sequence = matches!(object.role, Role::List | Role::Tuple) || object.role.is_indexed();
         (is_sequence && !object.is_open).then_some(&object.items)
     }
 
@@ -104,20 +104,15 @@ impl Tracer<'_> {
             let mut values = self.modules.iter().flatten().filter_map(|scope| self.field(*scope, name));
             values.find(|value| matches!(value.kind, Kind::Function(..) | Kind::Class(_)))
         };
-        scopes.find_map(|scope| self.field(scope, name)).or_else(defined_elsewhere).cloned().unwrap_or_else(
-            || {
-                let mut value = Value::named(name, 0);
-                value.traits.whole = names::whole_set(name);
-                value
-            },
-        )
+        let bound = scopes.find_map(|scope| self.field(scope, name)).or_else(defined_elsewhere);
+        bound.cloned().unwrap_or_else(|| self.on_name(Value::named(name, 0), name))
     }
 
     /// `value` itself or, for a container, everything in it.
     pub fn leaves(&self, value: &Value) -> Vec<Value> {
         let (mut leaves, mut pending, mut opened) = (Vec::new(), vec![value], 0);
         while let Some(value) = pending.pop() {
-            match self.known_object(value).map(|object| &self.objects[object]) {
+            match self.object_of(value) {
                 Some(object) if object.role.is_container() => {
                     opened += 1;
                     if opened + leaves.len() + pending.len() < MAX_ITEMS {
@@ -129,43 +124,6 @@ impl Tracer<'_> {
             }
         }
         leaves
-    }
-
-    pub fn graphs(&self, value: &Value) -> Vec<NodeId> {
-        match value.kind {
-            Kind::Object(_) | Kind::Unknown
-                if value.graph.is_none() && self.role(value).is_some_and(Role::is_container) =>
-            {
-                self.leaves(value).iter().filter_map(|leaf| leaf.graph).collect()
-            }
-            _ => value.graph.into_iter().collect(),
-        }
-    }
-
-    pub fn has_graph(&self, value: &Value) -> bool {
-        self.graphs(value).into_iter().any(|node| self.graph.is_live(Some(node)))
-    }
-
-    /// `roots` and the models and containers that they hold.
-    pub fn parts(&self, roots: &[ObjectId]) -> Vec<ObjectId> {
-        let mut seen = HashSet::new();
-        let (mut found, mut next) =
-            (roots.iter().copied().filter(|root| seen.insert(*root)).collect::<Vec<_>>(), 0);
-        while let Some(&current) = found.get(next).filter(|_| next < MAX_REACHED) {
-            let object = &self.objects[current];
-            let values = object.items.iter().chain(object.fields.values().map(|slot| &slot.value));
-            let is_part = |part: &ObjectId| {
-                self.objects[*part].role.is_model() || self.objects[*part].role.is_container()
-            };
-            found.extend(
-                values
-                    .filter_map(|value| self.known_object(value))
-                    .filter(is_part)
-                    .filter(|part| seen.insert(*part)),
-            );
-            next += 1;
-        }
-        found
     }
 
     /// One value for two that may each be the real one. Where they differ, the first is the likelier.
@@ -181,23 +139,10 @@ impl Tracer<'_> {
                 pairs.into_iter().map(|(left, right)| self.nested(|this| this.join(left, right))).collect();
             return self.tuple(items);
         }
-        let parents = [self.graphs(&first), self.graphs(&second)].concat();
         let differs = first.kind != second.kind;
-        let has_mode = [&first, &second].iter().any(|value| matches!(value.kind, Kind::GradMode(_)));
-        let prefers_second = first.kind == Kind::None
-            || self.role(&second) == Some(&Role::Parallel)
-            || first.graph.is_none()
-                && second.graph.is_some()
-                && first.kind != Kind::Tensor
-                && first.kind != Kind::Plain;
-        let mut joined = if prefers_second { second } else { first };
-        if has_mode && differs {
-            joined.kind = Kind::GradMode(Grad::Unsure);
-        }
+        let mut joined =
+            if first.kind == Kind::None { self.either(second, first) } else { self.either(first, second) };
         joined.traits.is_default |= differs;
-        if joined.graph.is_some() && parents.len() > 1 {
-            joined.graph = self.graph.combine(parents, false);
-        }
         joined
     }
 }

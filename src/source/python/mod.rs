@@ -1,12 +1,25 @@
-//! What Python means: names, scopes, calls, classes, loops, containers and imports.
+//! What Python means: names, scopes, calls, classes, loops, containers, imports and the standard library.
+//!
+//! Whatever the language cannot say about a value is asked of the libraries' `hooks`.
 
-pub mod arguments;
-pub mod assign;
-pub mod calls;
-pub mod expressions;
-pub mod heap;
-pub mod loops;
-pub mod operators;
-pub mod roots;
-pub mod statements;
-pub mod value;
+mod arguments;
+mod assign;
+mod calls;
+mod expressions;
+mod heap;
+mod imports;
+mod loops;
+mod operators;
+mod project;
+mod roots;
+mod standard;
+mod statements;
+#[cfg(test)]
+mod tests;
+mod value;
+
+pub use self::arguments::{Argument, Call};
+pub use self::loops::{Body, Form};
+pub use self::project::Project;
+pub use self::statements::Flow;
+pub use self::value::{Kind, Object, ObjectId, Role, Slot, Value};

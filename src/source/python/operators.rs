@@ -3,25 +3,20 @@
 use ruff_python_ast::{self as ast, CmpOp, Operator, UnaryOp};
 
 use super::value::{Kind, Role, Value};
-use crate::source::record::Bulk;
+use crate::source::Span;
 use crate::source::trace::Tracer;
 
 impl<'a> Tracer<'a> {
     pub fn binary(&mut self, operation: &'a ast::ExprBinOp) -> Value {
         let (left, right) = (self.eval(&operation.left), self.eval(&operation.right));
-        let mut result = self.arithmetic(operation.op, &left, &right);
-        if operation.op == Operator::MatMult {
-            result.traits.is_scores = self.multiplies_queries_and_keys(self.span(operation));
-        }
-        result
+        self.arithmetic(operation.op, &left, &right, self.span(operation))
     }
 
-    pub fn arithmetic(&mut self, operator: Operator, left: &Value, right: &Value) -> Value {
+    pub fn arithmetic(&mut self, operator: Operator, left: &Value, right: &Value, span: Span) -> Value {
         let varies = left.traits.varies || right.traits.varies;
         if let (Some(a), Some(b)) = (left.number(), right.number()) {
-            let mut result = Value::from(
-                fold(operator, a, b).filter(|number| number.is_finite()).map_or(Kind::Plain, Kind::Number),
-            );
+            let number = fold(operator, a, b).filter(|number| number.is_finite());
+            let mut result = Value::from(number.map_or(Kind::Plain, Kind::Number));
             result.origin =
                 if left.label.is_none() && right.label.is_some() { right.origin } else { left.origin };
             result.traits.is_default = left.traits.is_default || right.traits.is_default;
@@ -31,13 +26,7 @@ impl<'a> Tracer<'a> {
         if let Some(list) = self.list_arithmetic(operator, left, right) {
             return list;
         }
-        if left.is_tensor() || right.is_tensor() {
-            let saves = matches!(operator, Operator::Pow | Operator::MatMult)
-                || matches!(operator, Operator::Mult | Operator::Div)
-                    && left.is_tensor()
-                    && right.is_tensor();
-            return self.operate(&[left.clone(), right.clone()], saves);
-        }
+
         let (scaled, factor) = match (operator, left.number(), right.number()) {
             (Operator::Mult, Some(factor), _) => (right, Some(factor)),
             (Operator::Mult, _, factor) => (left, factor),
@@ -53,9 +42,7 @@ impl<'a> Tracer<'a> {
             _ => Value::default(),
         };
         result.traits.varies = varies;
-        result.traits.whole = left.traits.whole;
-        result.traits.is_scores = left.traits.is_scores || right.traits.is_scores;
-        result
+        self.operated(operator, [left, right], span, result)
     }
 
     fn list_arithmetic(&mut self, operator: Operator, left: &Value, right: &Value) -> Option<Value> {
@@ -63,7 +50,7 @@ impl<'a> Tracer<'a> {
         if let (Operator::Add, Some(first), Some(second)) = (operator, self.items(left), self.items(right)) {
             return Some(self.container(role, [first, second].concat(), false));
         }
-        let any = self.element(if self.graphs(right).is_empty() { left } else { right });
+        let any = self.element(if self.leaves(right).iter().any(Value::is_tracked) { right } else { left });
         Some(self.open_list(any))
     }
 
@@ -82,13 +69,11 @@ impl<'a> Tracer<'a> {
         let others: Vec<Value> = comparison.comparators.iter().map(|other| self.eval(other)).collect();
         let ([operator], [right]) = (&comparison.ops[..], &others[..]) else { return Kind::Plain.into() };
         let is_identity = matches!(operator, CmpOp::Is | CmpOp::IsNot);
-        if !is_identity && (left.kind == Kind::Tensor || right.kind == Kind::Tensor) {
-            let mut mask = self.operate(&[left, right.clone()], false);
-            (mask.graph, mask.traits.bulk) = (None, mask.traits.bulk.min(Bulk::Small));
-            return mask;
+        if !is_identity && let Some(result) = self.compared(&left, right) {
+            return result;
         }
         let is_decided = |value: &Value| {
-            value.is_constant() || is_identity && matches!(value.kind, Kind::Tensor | Kind::Object(_))
+            value.is_constant() || is_identity && matches!(value.kind, Kind::Library(_) | Kind::Object(_))
         };
         let order = left.number().zip(right.number()).map(|(a, b)| a.total_cmp(&b));
         let truth = match operator {
@@ -121,11 +106,9 @@ impl<'a> Tracer<'a> {
 
     pub fn conditional(&mut self, choice: &'a ast::ExprIf) -> Value {
         let test = self.eval(&choice.test);
-        let (likelier, other) = if test.usual_truth() == Some(false) {
-            (&choice.orelse, &choice.body)
-        } else {
-            (&choice.body, &choice.orelse)
-        };
+        let is_usual = test.usual_truth() != Some(false);
+        let (likelier, other) =
+            if is_usual { (&choice.body, &choice.orelse) } else { (&choice.orelse, &choice.body) };
         let likelier = self.eval(likelier);
         if test.truth().is_some() {
             return likelier;
@@ -134,8 +117,8 @@ impl<'a> Tracer<'a> {
         self.state.is_optional |= test.usual_truth().is_some();
         let other = self.eval(other);
         self.state.is_optional = was_optional;
-        // `x if isinstance(x, float) else x.item()` is there to end the graph.
-        if other.kind == Kind::Plain && likelier.graph.is_some() {
+        // A conversion in one arm shows that the other already is a plain value.
+        if other.kind == Kind::Plain && likelier.is_tracked() {
             return other;
         }
         self.join(likelier, other)

@@ -4,11 +4,10 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::source::Span;
-use crate::source::record::{Amount, Bulk, Grad, Keeping, Split};
-use crate::source::torch::shaping::Shaping;
+use crate::source::record::Amount;
+use crate::source::torch::{Marks, Nature, Part, Thing, Write};
 
 pub type ObjectId = usize;
-pub type NodeId = usize;
 
 #[derive(Debug, Clone, Default)]
 pub struct Value {
@@ -17,11 +16,11 @@ pub struct Value {
     pub label: Option<Rc<str>>,
     /// When it got that label. Together they identify a value of unknown kind.
     pub born: usize,
-    pub graph: Option<NodeId>,
+
     /// The literal that a constant comes from.
     pub origin: Option<Span>,
-    pub shape: Option<Rc<[f64]>>,
     pub traits: Traits,
+    pub marks: Marks,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -29,42 +28,27 @@ pub enum Kind {
     #[default]
     Unknown,
     Import,
-    Tensor,
-    /// A Python number, string or NumPy array whose value is not known.
+    /// A number, string or plain array whose value is not known.
     Plain,
     None,
     Bool(bool),
     Number(f64),
     /// That many times the unknown number that the label names.
     Multiple(f64),
-    /// The length of a data set.
-    Length(Option<Split>),
+
     Text(Rc<str>),
     Object(ObjectId),
     Function(usize, Option<ObjectId>),
     Class(usize),
-    Parameters(ObjectId),
-    GradMode(Grad),
+    Library(Thing),
 }
 
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Traits {
-    /// It differs from one iteration to the next, as a batch or an index does.
+    /// It differs from one iteration to the next, as an item or an index does.
     pub varies: bool,
     /// It is only a default, which the command line or a caller may override.
     pub is_default: bool,
-    pub whole: Option<Split>,
-    /// Whether it is on the GPU, where the code says.
-    pub on_gpu: Option<bool>,
-    /// The latest pass that it was computed from.
-    pub pass: Option<usize>,
-    /// DataParallel gathered it, or it was computed from what was gathered.
-    pub gathered: bool,
-    /// It is the product of queries and keys.
-    pub is_scores: bool,
-    /// The `torch.load` that it comes from.
-    pub checkpoint: Option<usize>,
-    pub bulk: Bulk,
 }
 
 impl From<Kind> for Value {
@@ -123,8 +107,9 @@ impl Value {
         self.usual_truth().is_some()
     }
 
-    pub fn is_tensor(&self) -> bool {
-        self.kind == Kind::Tensor || self.graph.is_some()
+    pub fn into_varying(mut self) -> Self {
+        self.traits.varies = true;
+        self
     }
 
     pub fn into_default(mut self) -> Self {
@@ -133,7 +118,7 @@ impl Value {
     }
 }
 
-/// Anything with an identity: a scope, a container, an instance, a model.
+/// Anything with an identity: a scope, a container, an instance.
 #[derive(Debug, Default)]
 pub struct Object {
     pub role: Role,
@@ -147,11 +132,7 @@ pub struct Object {
     pub born: usize,
     /// When something was last taken out of it.
     pub trimmed: usize,
-    pub mode: Option<Split>,
-    pub is_frozen: bool,
-    pub on_gpu: Option<bool>,
-    /// The class or function that made it, where the code does not define that.
-    pub maker: Option<Rc<str>>,
+    pub nature: Nature,
 }
 
 #[derive(Debug, Clone, Default, PartialEq)]
@@ -162,26 +143,13 @@ pub enum Role {
     List,
     Tuple,
     Dict,
-    /// A model whose layers the code does not show, or an instance of the code's own model class.
-    Model,
-    /// One of PyTorch's layers, with its parameter count if that is known.
-    Layer(Shaping, Option<f64>),
-    Sequential,
-    Parallel,
-    Loss,
-    Loader {
-        split: Option<Split>,
-        is_whole: bool,
-    },
-    Optimizer,
+    /// A generator, or anything else that only gives its items one by one.
+    Stream,
     Parser,
+    Library(Part),
 }
 
 impl Role {
-    pub fn is_model(&self) -> bool {
-        matches!(self, Self::Model | Self::Layer(..) | Self::Sequential | Self::Parallel)
-    }
-
     pub fn is_container(&self) -> bool {
         matches!(self, Self::List | Self::Tuple | Self::Dict)
     }
@@ -191,13 +159,4 @@ impl Role {
 pub struct Slot {
     pub value: Value,
     pub write: Option<Write>,
-}
-
-/// The assignment that put a graph into a slot.
-#[derive(Debug, Clone, Copy)]
-pub struct Write {
-    pub how: Keeping,
-    pub target: Span,
-    pub value: Span,
-    pub statement: Span,
 }

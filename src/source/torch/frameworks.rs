@@ -3,13 +3,13 @@
 use std::rc::Rc;
 
 use super::models::is_language_model;
+use super::value::{OPTIMIZER, Thing};
 use crate::settings::names::optimizer;
 use crate::source::Span;
 use crate::source::names::{self, among};
-use crate::source::python::arguments::Call;
-use crate::source::python::value::{Kind, ObjectId, Role, Value};
+use crate::source::python::{Call, Kind, ObjectId, Role, Value};
 use crate::source::record::{Change, Grad, Sign, Split};
-use crate::source::trace::Tracer;
+use crate::source::trace::{Frame, Tracer};
 
 /// What `TrainingArguments` uses for a batch size that is not given.
 const TRAINER_BATCH: f64 = 8.0;
@@ -25,14 +25,14 @@ pub struct Checkpoint {
 }
 
 impl Tracer<'_> {
-    pub fn framework(&mut self, call: &Call) -> Option<Value> {
+    pub(super) fn framework(&mut self, call: &Call) -> Option<Value> {
         let name = call.name();
         if name.ends_with("Loader") || call.keyword("batch_size").is_some() && names::is_loader(name) {
             return Some(self.loader(call));
         }
         if let Some(kind) = optimizer_kind(call) {
             self.choose("optimizer", kind, call.span);
-            return Some(Kind::Object(self.create(Role::Optimizer)).into());
+            return Some(Kind::Object(self.create(OPTIMIZER)).into());
         }
         match name {
             "load" if &*call.path == "torch.load" => Some(self.load(call)),
@@ -49,9 +49,7 @@ impl Tracer<'_> {
 
     fn loader(&mut self, call: &Call) -> Value {
         let set = call.argument(0, "dataset");
-        let in_text = |text: &str| {
-            text.split(|c: char| !c.is_alphanumeric() && c != '_').take(12).find_map(names::split)
-        };
+        let in_text = |text: &str| names::in_text(text).take(12).find_map(names::split);
         let of_set = set.and_then(|set| {
             names::split(set.value.label())
                 .or_else(|| in_text(self.text(set.span)).filter(|_| !self.text(set.span).contains('=')))
@@ -64,7 +62,7 @@ impl Tracer<'_> {
         let mut is_whole = false;
         if let Some(batch) = call.argument(1, "batch_size") {
             let text = self.text(batch.span);
-            is_whole = matches!(batch.value.kind, Kind::Length(_))
+            is_whole = matches!(batch.value.kind, Kind::Library(Thing::Length(_)))
                 || text.starts_with("len(") && text.ends_with(')') && text.matches('(').count() == 1;
             if is_whole && split == Some(Split::Evaluation) {
                 self.see(Sign::WholeSetLoader, batch.span);
@@ -76,15 +74,15 @@ impl Tracer<'_> {
         if call.path.contains("torch_geometric") {
             self.see(Sign::VariableSize, call.span);
         }
-        Kind::Object(self.create(Role::Loader { split, is_whole })).into()
+        let (loader, mut batch) = (self.create(Role::Stream), Value::default());
+        batch.marks.whole = split.filter(|_| is_whole);
+        (self.objects[loader].items, self.objects[loader].nature.mode) = (vec![batch], split);
+        Kind::Object(loader).into()
     }
 
     fn pretrained(&mut self, call: &Call) -> Option<Value> {
         let class = self.text(call.owner);
-        if ["Tokenizer", "Processor", "Extractor", "Config", "Scheduler", "Pipeline"]
-            .iter()
-            .any(|part| class.contains(part))
-        {
+        if names::mentions(class, "Tokenizer Processor Extractor Config Scheduler Pipeline") {
             return None;
         }
         if let Some(name) = call.argument(0, "pretrained_model_name_or_path")
@@ -94,11 +92,8 @@ impl Tracer<'_> {
         }
         let model = self.foreign_model(call);
         if call.enables("output_hidden_states") || call.enables("output_attentions") {
-            self.set(
-                model.object()?,
-                "output_hidden_states",
-                Value { origin: Some(call.span), ..Kind::Bool(true).into() },
-            );
+            let flag = Value { origin: Some(call.span), ..Kind::Bool(true).into() };
+            self.set(model.object()?, "output_hidden_states", flag);
         }
         Some(model)
     }
@@ -125,10 +120,8 @@ impl Tracer<'_> {
         let settings = call.value(1, "args");
         let mut setting =
             |name: &str| self.member(&settings, name).filter(|value| value.usual_truth() != Some(false));
-        let offloads = setting("eval_accumulation_steps")
-            .or(setting("batch_eval_metrics"))
-            .or(setting("prediction_loss_only"))
-            .is_some();
+        let offloading = ["eval_accumulation_steps", "batch_eval_metrics", "prediction_loss_only"];
+        let offloads = offloading.into_iter().any(|name| setting(name).is_some());
         let generates = setting("predict_with_generate").is_some();
         if let Some(metrics) = call.keyword("compute_metrics").filter(|_| call.enables("compute_metrics"))
             && !offloads
@@ -137,7 +130,7 @@ impl Tracer<'_> {
             self.see(Sign::FrameworkCollects, metrics.span);
             let model = call.value(0, "model");
             let maker =
-                model.object().and_then(|model| self.objects[model].maker.clone()).unwrap_or_default();
+                model.object().and_then(|model| self.objects[model].nature.maker.clone()).unwrap_or_default();
             if let Some(span) = self.member(&model, "output_hidden_states").and_then(|flag| flag.origin) {
                 self.see(Sign::FrameworkCollectsLarge, span);
             } else if is_language_model(&maker) && !generates {
@@ -148,13 +141,13 @@ impl Tracer<'_> {
             self.see(Sign::FrameworkEvaluates, call.span);
         }
         let trainer = self.create(Role::Plain);
-        self.objects[trainer].maker = Some("Trainer".into());
+        self.objects[trainer].nature.maker = Some("Trainer".into());
         Kind::Object(trainer).into()
     }
 
-    pub fn trainer_method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
+    pub(super) fn trainer_method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
         let is_made =
-            receiver.object().is_some_and(|object| self.objects[object].maker.as_deref() == Some("Trainer"));
+            self.object_of(receiver).is_some_and(|it| it.nature.maker.as_deref() == Some("Trainer"));
         if !is_made && !names::has_word(self.text(call.owner), "trainer learn learner") {
             return None;
         }
@@ -170,13 +163,13 @@ impl Tracer<'_> {
     }
 
     /// Ultralytics returns every frame's result in one list unless it is asked for a stream.
-    pub fn predicts_stream(&mut self, model: ObjectId, call: &Call) -> Option<Value> {
+    pub(super) fn predicts_stream(&mut self, model: ObjectId, call: &Call) -> Option<Value> {
         let source = call.value(0, "source").text()?.to_ascii_lowercase();
         let is_many = [".mp4", ".mov", ".avi", ".mkv", ".webm", "/"].iter().any(|end| source.ends_with(end))
             || source.starts_with("rtsp:");
         if is_many
             && !call.enables("stream")
-            && self.objects[model].maker.as_deref().is_some_and(|maker| maker.ends_with("YOLO"))
+            && self.objects[model].nature.maker.as_deref().is_some_and(|maker| maker.ends_with("YOLO"))
         {
             self.see(Sign::FrameworkKeeps, call.span);
         }
@@ -186,15 +179,10 @@ impl Tracer<'_> {
     fn load(&mut self, call: &Call) -> Value {
         let location = call.argument(1, "map_location");
         let text = self.text(call.span);
+        let open = text.strip_suffix(')').unwrap_or(text).trim_end_matches([',', ' ']);
         let change = match location {
             Some(location) => Change::Replace(location.span, "\"cpu\"".to_owned()),
-            None => Change::Replace(
-                call.span,
-                format!(
-                    "{}, map_location=\"cpu\")",
-                    text.strip_suffix(')').unwrap_or(text).trim_end_matches([',', ' '])
-                ),
-            ),
+            None => Change::Replace(call.span, format!("{open}, map_location=\"cpu\")")),
         };
         if location.is_none() && call.keyword("**").is_none() {
             self.see_with(Sign::LoadWithoutMapLocation, call.span, Some(change.clone()));
@@ -205,26 +193,21 @@ impl Tracer<'_> {
                 && location.value.text() != Some("cpu")
                 && (text.contains("cuda") || text.contains("device"))
         });
-        self.checkpoints.push(Checkpoint {
-            span: call.span,
-            on_gpu,
-            change: Some(change),
-            holder: None,
-            is_restored: false,
-        });
+        let (span, change) = (call.span, Some(change));
+        self.checkpoints.push(Checkpoint { span, on_gpu, change, holder: None, is_restored: false });
         let mut checkpoint = Value::default();
-        checkpoint.traits.checkpoint = Some(self.checkpoints.len() - 1);
+        checkpoint.marks.checkpoint = Some(self.checkpoints.len() - 1);
         checkpoint
     }
 
-    pub fn note_restoring(&mut self, call: &Call) {
-        if let Some(checkpoint) = call.value(0, "state_dict").traits.checkpoint {
+    pub(super) fn note_restoring(&mut self, call: &Call) {
+        if let Some(checkpoint) = call.value(0, "state_dict").marks.checkpoint {
             self.checkpoints[checkpoint].is_restored = true;
         }
     }
 
     /// Notes each restored checkpoint that a live variable still holds while the model works.
-    pub fn note_work_after_loading(&mut self) {
+    pub(super) fn note_work_after_loading(&mut self) {
         for index in self.checkpoints.len().saturating_sub(8)..self.checkpoints.len() {
             let Checkpoint { span, on_gpu: true, holder: Some((scope, name)), is_restored: true, change } =
                 &self.checkpoints[index]
@@ -233,11 +216,24 @@ impl Tracer<'_> {
             };
             let is_live = self.objects[*scope].outer.is_none()
                 || self.callers.iter().chain([&self.frame]).any(|frame| frame.scope == *scope);
-            if is_live && self.field(*scope, name).is_some_and(|value| value.traits.checkpoint == Some(index))
+            if is_live && self.field(*scope, name).is_some_and(|value| value.marks.checkpoint == Some(index))
             {
                 self.see_with(Sign::CheckpointKept, *span, change.clone());
             }
         }
+    }
+
+    /// The kind of work that the names around a statement suggest for a loader made there.
+    pub(super) fn named_split(&self) -> Option<Split> {
+        let frames = || std::iter::once(&self.frame).chain(self.callers.iter().rev());
+        let function =
+            |frame: &Frame| frame.function.map(|function| self.functions[function].definition.name.as_str());
+        frames().find_map(|frame| frame.target.as_deref().and_then(names::split)).or_else(|| {
+            let makers = frames()
+                .filter_map(function)
+                .filter(|name| names::is_loader(name) || names::work(name) == Some(Split::Evaluation));
+            makers.into_iter().find_map(names::work)
+        })
     }
 }
 

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use crate::source::python::loops::{Body, Open};
-use crate::source::python::value::{Kind, NodeId, ObjectId, Role, Value, Write};
-use crate::source::record::{Bulk, Held, Kept};
+use super::loops::Open;
+use super::value::{NodeId, OPTIMIZER, TENSOR, Write};
+use crate::source::python::{Body, ObjectId, Value};
+use crate::source::record::{Bulk, Held, Keeping, Kept};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use crate::source::{Span, names};
 
@@ -28,14 +29,21 @@ struct Suspect {
 }
 
 impl<'a> Tracer<'a> {
-    pub fn note_collection(&mut self, container: Option<ObjectId>, item: &Value, write: Write) {
+    pub(super) fn note_collection(
+        &mut self,
+        container: Option<ObjectId>,
+        item: &Value,
+        target: Span,
+        (value, statement): (Span, Span),
+    ) {
         if self.loops.open.iter().any(|open| open.is_repeat) {
+            let write = Write { how: Keeping::Collected, target, value, statement };
             self.holdings.collections.push((container, self.leaves(item), write));
         }
     }
 
     /// Runs the innermost loop's body again. Its first iteration wrote the journal from `mark` on.
-    pub fn second_iteration(&mut self, mark: usize, item: Value, body: Body<'_, 'a>) {
+    pub(super) fn second_iteration(&mut self, mark: usize, item: Value, body: Body<'_, 'a>) {
         let Some(open) = self.loops.open.last_mut() else { return };
         open.is_repeat = true;
         let Open { index, start, first_node: oldest, .. } = *open;
@@ -62,12 +70,8 @@ impl<'a> Tracer<'a> {
             self.fuel = self.fuel.saturating_sub(ancestors.len() / 16);
             self.spend(ancestors.len() / SCANNED_PER_COPY);
             if let Some(write) = slot.write.filter(|_| ancestors.iter().any(|old| earlier.contains(old))) {
-                let leaf = self
-                    .leaves(&slot.value)
-                    .into_iter()
-                    .find(|leaf| leaf.graph.is_some())
-                    .unwrap_or_default();
-                let kept = self.kept(write, index, Held::Activations, &leaf);
+                let leaf = self.leaves(&slot.value).into_iter().find(Value::is_tracked);
+                let kept = self.kept(write, index, Held::Activations, &leaf.unwrap_or_default());
                 self.holdings.suspects.push(Suspect { kept, nodes, oldest, loop_end });
             }
         }
@@ -81,12 +85,11 @@ impl<'a> Tracer<'a> {
             if !persists {
                 continue;
             }
-            let live: Vec<&Value> = leaves.iter().filter(|leaf| self.graph.is_live(leaf.graph)).collect();
+            let live: Vec<&Value> =
+                leaves.iter().filter(|leaf| self.graph.is_live(leaf.marks.graph)).collect();
             if let Some(first) = live.first() {
-                let (kept, nodes) = (
-                    self.kept(write, index, Held::Activations, first),
-                    live.iter().filter_map(|leaf| leaf.graph).collect(),
-                );
+                let kept = self.kept(write, index, Held::Activations, first);
+                let nodes = live.iter().filter_map(|leaf| leaf.marks.graph).collect();
                 self.holdings.suspects.push(Suspect { kept, nodes, oldest: second, loop_end });
             }
             self.judge_contents(&leaves, write, index, second_start);
@@ -102,43 +105,34 @@ impl<'a> Tracer<'a> {
 
     fn judge_contents(&mut self, leaves: &[Value], write: Write, in_loop: usize, since: usize) {
         let is_new_model = |leaf: &&Value| {
-            self.known_object(leaf).map(|object| &self.objects[object]).is_some_and(|object| {
-                (object.role.is_model() || object.role == Role::Optimizer)
+            self.object_of(leaf).is_some_and(|object| {
+                (object.role.is_model() || object.role == OPTIMIZER)
                     && object.born > since
-                    && object.on_gpu != Some(false)
+                    && object.nature.on_gpu != Some(false)
             })
         };
         let is_output = |leaf: &&Value| {
-            let traits = leaf.traits;
-            leaf.kind == Kind::Tensor
-                && traits.pass.is_some()
-                && traits.on_gpu != Some(false)
-                && traits.bulk > Bulk::Scalar
+            let marks = &leaf.marks;
+            leaf.kind == TENSOR
+                && marks.pass.is_some()
+                && marks.on_gpu != Some(false)
+                && marks.bulk > Bulk::Scalar
         };
         if let Some(model) = leaves.iter().find(is_new_model) {
             self.record.kept.push(self.kept(write, in_loop, Held::Model, model));
-        } else if let Some(tensor) = leaves.iter().filter(is_output).max_by_key(|leaf| leaf.traits.bulk) {
+        } else if let Some(tensor) = leaves.iter().filter(is_output).max_by_key(|leaf| leaf.marks.bulk) {
             self.record.kept.push(self.kept(write, in_loop, Held::Tensor, tensor));
         }
     }
 
     fn kept(&self, write: Write, in_loop: usize, what: Held, value: &Value) -> Kept {
-        let holder = self.text(write.target).to_owned();
-        let (bulk, pass) = (value.traits.bulk, value.traits.pass);
-        Kept {
-            how: write.how,
-            holder,
-            span: write.value,
-            statement: write.statement,
-            in_loop,
-            what,
-            bulk,
-            pass,
-        }
+        let Write { how, target, value: span, statement } = write;
+        let (holder, bulk, pass) = (self.text(target).to_owned(), value.marks.bulk, value.marks.pass);
+        Kept { how, holder, span, statement, in_loop, what, bulk, pass }
     }
 
     /// Decides what each kept graph holds, now that every backward pass has been seen.
-    pub fn judge_kept(&mut self) {
+    pub(super) fn judge_kept(&mut self) {
         for Suspect { mut kept, nodes, oldest, loop_end } in std::mem::take(&mut self.holdings.suspects) {
             if self.is_exhausted() {
                 return;

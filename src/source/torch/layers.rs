@@ -1,9 +1,9 @@
 //! PyTorch's layers: what a call builds, and how many parameters it has.
 
 use super::shaping::{MAX_CLASSES, Shaping, Window};
+use super::value::{MODEL, Part, SEQUENTIAL};
 use crate::source::names::among;
-use crate::source::python::arguments::Call;
-use crate::source::python::value::{Kind, Role, Value};
+use crate::source::python::{Call, Kind, Role, Value};
 use crate::source::record::Layer;
 use crate::source::trace::Tracer;
 
@@ -12,7 +12,7 @@ const SHAPE_KEEPING: &str = "ReLU ReLU6 LeakyReLU GELU SiLU ELU SELU Mish Tanh S
 
 impl Tracer<'_> {
     /// The layer that a call such as `nn.Linear(4, 2)` builds.
-    pub fn layer(&mut self, call: &Call) -> Option<Value> {
+    pub(super) fn layer(&mut self, call: &Call) -> Option<Value> {
         let name = call.name();
         let number = |position: usize, keyword: &str| call.value(position, keyword).number();
         let (shaping, parameters) = match name {
@@ -25,10 +25,8 @@ impl Tracer<'_> {
                     (text.contains("class") || text.contains("label")).then_some(MAX_CLASSES)
                 };
                 self.has_unknown_parts |= outputs.is_none();
-                (
-                    Shaping::Projects(outputs.or(guess)),
-                    inputs.zip(outputs).map(|(inputs, outputs)| inputs * outputs),
-                )
+                let weights = inputs.zip(outputs).map(|(inputs, outputs)| inputs * outputs);
+                (Shaping::Projects(outputs.or(guess)), weights)
             }
             "Embedding" | "EmbeddingBag" => (
                 Shaping::Other,
@@ -75,7 +73,7 @@ impl Tracer<'_> {
             let inputs = number(0, "in_features").filter(|_| name == "Linear");
             self.record.layers.push(Layer { span: call.span, name: label, parameters, inputs });
         }
-        Some(Kind::Object(self.create(Role::Layer(shaping, parameters))).into())
+        Some(Kind::Object(self.create(Role::Library(Part::Layer(shaping, parameters)))).into())
     }
 
     fn convolution(&self, call: &Call) -> (Shaping, Option<f64>) {
@@ -105,7 +103,7 @@ impl Tracer<'_> {
         Some(Window { channels, stride, padding: sizes(2, "padding", vec![0.0])?, kernel })
     }
 
-    pub fn count_parameters(&mut self) {
+    pub(super) fn count_parameters(&mut self) {
         let models: Vec<usize> = self.record.passes.iter().map(|pass| pass.model).collect();
         // Models made anew for each fold or trial are not one model.
         let is_rebuilt = self.record.loops.iter().any(|outer| {
@@ -116,9 +114,9 @@ impl Tracer<'_> {
             })
         });
         let count = |part: usize| match &self.objects[part].role {
-            Role::Layer(_, parameters) => *parameters,
-            Role::Model if self.objects[part].class.is_none() => None,
-            Role::Sequential if self.objects[part].is_open => None,
+            Role::Library(Part::Layer(_, parameters)) => *parameters,
+            &MODEL if self.objects[part].class.is_none() => None,
+            &SEQUENTIAL if self.objects[part].is_open => None,
             _ => Some(0.0),
         };
         let total: Option<f64> = self.parts(&models).into_iter().map(count).sum();

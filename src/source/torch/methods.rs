@@ -1,17 +1,19 @@
 //! Methods of values whose class the code does not define.
 
 use super::tensors::is_tensor_method;
+use super::value::{LOSS, Marks, OPTIMIZER, SEQUENTIAL, TENSOR, Thing};
 use crate::source::names::{self, among};
-use crate::source::python::arguments::Call;
-use crate::source::python::value::{Kind, Role, Value};
+use crate::source::python::{Call, Kind, Role, Value};
 use crate::source::record::{Bulk, Change, Sign, Split};
 use crate::source::trace::Tracer;
 
+const MODEL_METHODS: &str = "to cuda cpu half bfloat16 float double apply requires_grad_ freeze forward \
+    forward_features add_module register_buffer generate predict track";
 const LOGGING: &str =
     "log log_metric log_metrics log_scalar add_scalar add_scalars report scalar_summary update";
 
 impl Tracer<'_> {
-    pub fn method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
+    pub(super) fn method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
         let name = call.name();
         if name == "backward" || name.ends_with("_backward") {
             let given = call.positional().next().map(|loss| &loss.value).filter(|_| !receiver.is_tensor());
@@ -25,11 +27,10 @@ impl Tracer<'_> {
             return self.logged(receiver, call);
         }
         if receiver.kind == Kind::Plain || receiver.is_constant() {
-            return Some(Value { traits: receiver.traits, ..Kind::Plain.into() });
+            return Some(receiver.derived(Kind::Plain));
         }
         self.model_method(receiver, call)
             .or_else(|| self.logged(receiver, call))
-            .or_else(|| self.container_method(receiver, call))
             .or_else(|| self.helper_method(receiver, call))
             .or_else(|| {
                 let is_tensor = is_tensor_method(name) || among(name, "size numel split chunk");
@@ -45,16 +46,17 @@ impl Tracer<'_> {
             && !receiver.is_tensor()
             && among(call.name(), "to cuda cpu half float")
         {
-            result = Value { traits: result.traits, ..receiver.clone() };
+            let marks = Marks { graph: None, shape: receiver.marks.shape.clone(), ..result.marks };
+            result = Value { traits: result.traits, marks, ..receiver.clone() };
         }
         if call.name() == "detach_" {
-            receiver.graph.into_iter().for_each(|node| self.graph.nodes[node].is_live = false);
+            receiver.marks.graph.into_iter().for_each(|node| self.graph.nodes[node].is_live = false);
         }
         result
     }
 
     /// Follows `backward()` or `autograd.grad()`.
-    pub fn run_backward(&mut self, loss: &Value, call: &Call, is_grad: bool) {
+    pub(super) fn run_backward(&mut self, loss: &Value, call: &Call, is_grad: bool) {
         let retain = call.keyword("retain_graph").or(call.keyword("retain_variables"));
         let retain = retain.filter(|retain| retain.value.truth() == Some(true));
         self.backward(loss, retain.is_some() || call.enables("create_graph"));
@@ -77,14 +79,10 @@ impl Tracer<'_> {
         let is_trainer = names::has_word(receiver.label(), "trainer learner learn");
         let reveals = among(name, "eval parameters named_parameters")
             || name == "train" && !is_trainer && call.arguments.len() <= 1;
-        let is_relevant = reveals
-            || among(
-                name,
-                "to cuda cpu half bfloat16 float double apply requires_grad_ freeze forward forward_features add_module register_buffer generate predict track",
-            );
+        let is_relevant = reveals || among(name, MODEL_METHODS);
         let is_model =
-            is_relevant && (reveals || self.is_model(receiver) || self.role(receiver) == Some(&Role::Loss));
-        let model = self.object_for(receiver).filter(|_| self.role(receiver) == Some(&Role::Loss));
+            is_relevant && (reveals || self.is_model(receiver) || self.role(receiver) == Some(&LOSS));
+        let model = self.object_for(receiver).filter(|_| self.role(receiver) == Some(&LOSS));
         let model = if is_model { model.or_else(|| self.model_for(receiver))? } else { return None };
         match name {
             "eval" | "train" => {
@@ -93,7 +91,7 @@ impl Tracer<'_> {
                 let mode = trains.map(|trains| if trains { Split::Training } else { Split::Evaluation });
                 self.change_parts(model, |part| part.mode = mode);
             }
-            "parameters" | "named_parameters" => return Some(Kind::Parameters(model).into()),
+            "parameters" | "named_parameters" => return Some(Kind::Library(Thing::Parameters(model)).into()),
             "requires_grad_" | "freeze" => {
                 let is_frozen = name == "freeze"
                     || call.argument(0, "requires_grad").is_some_and(|flag| flag.value.truth() != Some(true));
@@ -105,14 +103,17 @@ impl Tracer<'_> {
             "forward" | "forward_features" => return Some(self.forward(model, call)),
             "register_buffer" | "add_module" => {
                 let part = call.value(1, "tensor");
-                match call.value(0, "name").text().filter(|_| self.objects[model].role != Role::Sequential) {
+                match call.value(0, "name").text().filter(|_| self.objects[model].role != SEQUENTIAL) {
                     Some(name) => self.set(model, name, part),
                     None => self.collect(receiver, part, call.owner, call.span),
                 }
             }
-            "generate" => return Some(Kind::Tensor.into()),
+            "generate" => return Some(TENSOR.into()),
             "predict" | "track" => return self.predicts_stream(model, call),
-            _ => self.objects[model].on_gpu = self.destination(call).or(self.objects[model].on_gpu),
+            _ => {
+                self.objects[model].nature.on_gpu =
+                    self.destination(call).or(self.objects[model].nature.on_gpu)
+            }
         }
         Some(Value { kind: Kind::Object(model), ..receiver.clone() })
     }
@@ -129,103 +130,41 @@ impl Tracer<'_> {
         }
         for argument in &call.arguments {
             if let Some(tensor) =
-                self.leaves(&argument.value).iter().find(|leaf| self.graph.is_live(leaf.graph))
+                self.leaves(&argument.value).iter().find(|leaf| self.graph.is_live(leaf.marks.graph))
             {
-                let is_plain = argument.value.graph.is_some()
+                let is_plain = argument.value.marks.graph.is_some()
                     && self.text(argument.span).chars().all(|c| c.is_alphanumeric() || c == '_');
                 let change = is_plain
                     .then(|| Change::Replace(argument.span, format!("{}.item()", self.text(argument.span))));
-                self.see_with(
-                    Sign::LogsTensor,
-                    argument.span,
-                    change.filter(|_| tensor.traits.bulk == Bulk::Scalar),
-                );
+                let change = change.filter(|_| tensor.marks.bulk == Bulk::Scalar);
+                self.see_with(Sign::LogsTensor, argument.span, change);
             }
         }
         Some(Kind::Plain.into())
     }
 
-    fn container_method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
-        let last = call.positional().last();
-        let is_dict = self.role(receiver) == Some(&Role::Dict);
-        match call.name() {
-            "append" | "appendleft" | "insert" => {
-                self.collect(receiver, last?.value.clone(), call.owner, last?.span)
-            }
-            "extend" => self.extend(receiver, &last?.value, call.owner, last?.span),
-            "push" | "add" | "store" | "put"
-                if names::has_word(self.text(call.owner), "memory buffer replay") =>
-            {
-                for argument in &call.arguments {
-                    self.collect(receiver, argument.value.clone(), call.owner, argument.span);
-                }
-            }
-            "clear" | "reset" | "pop" | "popleft" | "popitem" | "remove" => {
-                self.trim(receiver);
-                return Some(self.element(receiver));
-            }
-            "get" if is_dict => {
-                let found = call.value(0, "key").text().and_then(|key| self.member(receiver, key));
-                return Some(found.unwrap_or_else(|| call.value(1, "default").into_default()));
-            }
-            "copy" => return Some(receiver.clone()),
-            "values" | "items" if is_dict => {
-                let leaves = self.leaves(receiver);
-                let any = leaves
-                    .iter()
-                    .find(|leaf| leaf.graph.is_some())
-                    .or(leaves.first())
-                    .filter(|leaf| !leaf.is_constant())
-                    .cloned()
-                    .unwrap_or_default();
-                let item =
-                    if call.name() == "items" { self.tuple(vec![Kind::Plain.into(), any]) } else { any };
-                let list = self.open_list(item);
-                if call.name() == "values" {
-                    list.object().into_iter().for_each(|list| {
-                        self.objects[list]
-                            .items
-                            .extend(leaves.iter().filter(|leaf| leaf.graph.is_some()).cloned())
-                    });
-                }
-                return Some(list);
-            }
-            _ => return None,
-        }
-        Some(Kind::Plain.into())
-    }
-
-    /// The methods of optimizers, scalers, trainers and argument parsers.
+    /// The methods of optimizers, scalers, replay buffers and trainers.
     fn helper_method(&mut self, receiver: &Value, call: &Call) -> Option<Value> {
         let owner = self.text(call.owner);
         let is_optimizer = || {
-            self.role(receiver) == Some(&Role::Optimizer)
+            self.role(receiver) == Some(&OPTIMIZER)
                 || owner.contains("optim")
                 || names::has_word(owner, "opt scaler")
         };
         match call.name() {
             "step" | "zero_grad" if call.name() == "zero_grad" || is_optimizer() => self.note_step(),
             "scale" => return Some(call.value(0, "outputs")),
-            "prepare" => {
-                return Some(if call.arguments.len() == 1 {
-                    call.value(0, "model")
-                } else {
-                    self.tuple(call.values())
-                });
-            }
+            "prepare" if call.arguments.len() == 1 => return Some(call.value(0, "model")),
+            "prepare" => return Some(self.tuple(call.values())),
             "gather" | "gather_for_metrics" if owner.contains("accelerator") => {
-                let gathered = call.value(0, "tensor");
-                return Some(if gathered.is_tensor() {
-                    Value { graph: None, ..gathered }
-                } else {
-                    Value::default()
-                });
+                let gathered = Some(call.value(0, "tensor")).filter(Value::is_tensor);
+                return Some(gathered.unwrap_or_default().with_graph(None));
             }
-            "add_argument" => self.add_option(receiver, call),
-            "add_argument_group" | "add_mutually_exclusive_group" | "parse_args" => {
-                return Some(receiver.clone());
+            "push" | "add" | "store" | "put" if names::has_word(owner, "memory buffer replay") => {
+                for argument in &call.arguments {
+                    self.collect(receiver, argument.value.clone(), call.owner, argument.span);
+                }
             }
-            "parse_known_args" => return Some(self.tuple(vec![receiver.clone(), Value::default()])),
             "load_state_dict" => self.note_restoring(call),
             _ => return self.trainer_method(receiver, call),
         }

@@ -2,33 +2,19 @@
 
 use super::graph::Node;
 use super::shaping::Shaping;
+use super::value::{MODEL, Nature, OPTIMIZER, PARALLEL, Part, SEQUENTIAL, TENSOR};
 use crate::source::names;
-use crate::source::python::arguments::{Argument, Call};
-use crate::source::python::value::{Kind, Object, ObjectId, Role, Value};
+use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
 use crate::source::record::{Bulk, Grad, Pass, Sign};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
+use std::collections::HashSet;
+
+/// A search through a model's parts ends after this many.
+const MAX_REACHED: usize = 3000;
 
 impl Tracer<'_> {
-    pub fn call_object(&mut self, object: ObjectId, call: &Call) -> Value {
-        let own = self.own_method(object, "forward").or_else(|| self.own_method(object, "__call__"));
-        match (&self.objects[object].role, own) {
-            (Role::Loss, Some(function)) => {
-                let loss = self.loss(call);
-                let was_in_module = std::mem::replace(&mut self.state.in_module, true);
-                let result = self.invoke(function, Some(object), &call.arguments);
-                self.state.in_module = was_in_module;
-                if result.kind == Kind::Unknown { loss } else { result }
-            }
-            (Role::Loss, None) => self.loss(call),
-            (Role::Layer(_, Some(0.0)), _) => self.apply(object, &call.arguments),
-            (role, _) if role.is_model() => self.forward(object, call),
-            (_, Some(function)) => self.invoke(function, Some(object), &call.arguments),
-            _ => self.guess(&Kind::Object(object).into(), None, call),
-        }
-    }
-
     /// A call of something that the code does not define. Its name is all there is to go by.
-    pub fn guess(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
+    pub(super) fn guess(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
         let name = call.name();
         let is_known = self.role(callee).is_some_and(Role::is_model);
         let is_own_part = self.state.in_module
@@ -40,24 +26,19 @@ impl Tracer<'_> {
         if names::is_loss(name)
             && !name.starts_with(char::is_uppercase)
             && !is_known
-            && call
-                .arguments
-                .iter()
-                .any(|argument| !self.graphs(&argument.value).is_empty() || argument.value.is_tensor())
+            && call.values().iter().any(|value| !self.graphs(value).is_empty() || value.is_tensor())
         {
             return self.loss(call);
         }
-        let takes_data = call
-            .arguments
-            .iter()
-            .any(|argument| !argument.value.is_constant() && !self.is_model(&argument.value));
+        let takes_data = call.values().iter().any(|value| !value.is_constant() && !self.is_model(value));
         if takes_data
             && (is_known || is_own_part || !is_import && names::is_model(name))
             && let Some(model) = self.model_for(callee)
         {
             if let Some(owner) = receiver.and_then(|receiver| self.known_object(receiver)) {
-                self.objects[model].mode = self.objects[model].mode.or(self.objects[owner].mode);
-                self.objects[model].is_frozen |= self.objects[owner].is_frozen;
+                self.objects[model].nature.mode =
+                    self.objects[model].nature.mode.or(self.objects[owner].nature.mode);
+                self.objects[model].nature.is_frozen |= self.objects[owner].nature.is_frozen;
             }
             return self.forward(model, call);
         }
@@ -69,10 +50,10 @@ impl Tracer<'_> {
         }
         let values = call.values();
         let has_optimizer = values.iter().any(|value| {
-            self.role(value) == Some(&Role::Optimizer)
-                || names::has_word(value.label(), "optimizer optim opt")
+            self.role(value) == Some(&OPTIMIZER) || names::has_word(value.label(), "optimizer optim opt")
         });
-        if let Some(loss) = values.iter().find(|value| value.graph.is_some()).filter(|_| has_optimizer) {
+        if let Some(loss) = values.iter().find(|value| value.marks.graph.is_some()).filter(|_| has_optimizer)
+        {
             // A helper that is handed the loss and the optimizer runs the backward pass.
             self.backward(loss, false);
         } else if names::has_word(name, "train fit") && !self.loops.open.is_empty() && handed.is_some() {
@@ -84,46 +65,46 @@ impl Tracer<'_> {
         self.has_unknown_parts |=
             self.state.in_module && !call.arguments.is_empty() && self.text(call.owner).starts_with("self");
         let mut result = self.unknown_result(values.iter().chain(receiver));
-        result.traits.checkpoint = receiver.and_then(|receiver| receiver.traits.checkpoint);
+        result.marks.checkpoint = receiver.and_then(|receiver| receiver.marks.checkpoint);
         result
     }
 
-    pub fn is_model(&self, value: &Value) -> bool {
+    pub(super) fn is_model(&self, value: &Value) -> bool {
         self.role(value).is_some_and(Role::is_model)
             || value.kind == Kind::Unknown && !value.is_tensor() && names::is_model(value.label())
     }
 
     /// The model that a value is, or one that stands for it from now on.
-    pub fn model_for(&mut self, value: &Value) -> Option<ObjectId> {
+    pub(super) fn model_for(&mut self, value: &Value) -> Option<ObjectId> {
         let object = match self.object_for(value) {
-            None if value.kind == Kind::Unknown => self.create(Role::Model),
+            None if value.kind == Kind::Unknown => self.create(MODEL),
             object => object?,
         };
         if self.objects[object].role == Role::Plain && self.objects[object].class.is_none() {
-            self.objects[object].role = Role::Model;
+            self.objects[object].role = MODEL;
         }
         self.objects[object].role.is_model().then_some(object)
     }
 
-    pub fn foreign_model(&mut self, call: &Call) -> Value {
-        let model = self.create(Role::Model);
-        self.objects[model].maker = Some(call.path.clone());
+    pub(super) fn foreign_model(&mut self, call: &Call) -> Value {
+        let model = self.create(MODEL);
+        self.objects[model].nature.maker = Some(call.path.clone());
         Kind::Object(model).into()
     }
 
-    pub fn change_parts(&mut self, model: ObjectId, change: impl Fn(&mut Object)) {
+    pub(super) fn change_parts(&mut self, model: ObjectId, change: impl Fn(&mut Nature)) {
         let parts = self.parts(&[model]);
         self.spend(parts.len().max(self.objects[model].fields.len()) / SCANNED_PER_COPY);
         self.fuel = self.fuel.saturating_sub(parts.len() / 8);
-        parts.into_iter().for_each(|part| change(&mut self.objects[part]));
+        parts.into_iter().for_each(|part| change(&mut self.objects[part].nature));
     }
 
-    pub fn forward(&mut self, model: ObjectId, call: &Call) -> Value {
+    pub(super) fn forward(&mut self, model: ObjectId, call: &Call) -> Value {
         if self.state.in_module {
             return self.apply(model, &call.arguments);
         }
         // Ultralytics' wrapper predicts without autograd.
-        if self.objects[model].maker.as_deref().is_some_and(|maker| maker.ends_with("YOLO")) {
+        if self.objects[model].nature.maker.as_deref().is_some_and(|maker| maker.ends_with("YOLO")) {
             return self.predicts_stream(model, call).unwrap_or_default();
         }
         let inputs: Vec<(Value, _)> = call
@@ -138,14 +119,14 @@ impl Tracer<'_> {
             model,
             in_loop: self.loops.current(),
             grad: self.state.grad,
-            mode: self.objects[model].mode,
+            mode: self.objects[model].nature.mode,
             scope: self.state.scope,
             whole: inputs
                 .iter()
-                .filter(|(input, _)| input.traits.pass.is_none())
-                .find_map(|(input, span)| Some((input.traits.whole?, *span))),
-            input: inputs.first().and_then(|(input, _)| input.shape.as_deref().map(<[f64]>::to_vec)),
-            is_parallel: self.objects[model].role == Role::Parallel,
+                .filter(|(input, _)| input.marks.pass.is_none())
+                .find_map(|(input, span)| Some((input.marks.whole?, *span))),
+            input: inputs.first().and_then(|(input, _)| input.marks.shape.as_deref().map(<[f64]>::to_vec)),
+            is_parallel: self.objects[model].role == PARALLEL,
             is_uncalled: self.state.is_uncalled,
             ..Pass::default()
         });
@@ -154,25 +135,22 @@ impl Tracer<'_> {
         (self.state.pass, self.state.in_module) = (None, false);
         self.record.passes[index].records = self.has_graph(&output);
         self.record.passes[index].output =
-            self.leaves(&output).iter().map(|leaf| leaf.traits.bulk).max().unwrap_or_default();
+            self.leaves(&output).iter().map(|leaf| leaf.marks.bulk).max().unwrap_or_default();
         self.note_work_after_loading();
         output
     }
 
-    fn apply(&mut self, model: ObjectId, arguments: &[Argument]) -> Value {
+    pub(super) fn apply(&mut self, model: ObjectId, arguments: &[Argument]) -> Value {
         let values: Vec<Value> = arguments.iter().map(|argument| argument.value.clone()).collect();
         let parts = self.objects[model].items.clone();
         match (self.objects[model].role.clone(), self.own_method(model, "forward")) {
             (_, Some(function)) => {
                 let output = self.invoke(function, Some(model), arguments);
-                let is_followed = output.kind != Kind::Unknown
-                    && self
-                        .leaves(&output)
-                        .iter()
-                        .any(|leaf| leaf.kind == Kind::Tensor && leaf.traits.pass.is_some());
+                let is_result = |leaf: &Value| leaf.kind == TENSOR && leaf.marks.pass.is_some();
+                let is_followed = output.kind != Kind::Unknown && self.leaves(&output).iter().any(is_result);
                 if is_followed { output } else { self.weighted(model, &[&values[..], &[output]].concat()) }
             }
-            (Role::Sequential, _) if !parts.is_empty() && !arguments.is_empty() && self.fuel > 0 => {
+            (SEQUENTIAL, _) if !parts.is_empty() && !arguments.is_empty() && self.fuel > 0 => {
                 let mut argument = arguments[0].clone();
                 for part in parts {
                     argument.value = match part.object().filter(|part| self.objects[*part].role.is_model()) {
@@ -182,41 +160,38 @@ impl Tracer<'_> {
                 }
                 argument.value
             }
-            (Role::Parallel, _) => {
+            (PARALLEL, _) => {
                 let inner = parts.first().and_then(|inner| self.model_for(inner));
                 let output =
                     inner.map(|inner| self.nested(|this| this.apply(inner, arguments))).unwrap_or_default();
                 self.gathered(output)
             }
-            (Role::Layer(shaping, parameters), _) => {
+            (Role::Library(Part::Layer(shaping, parameters)), _) => {
                 let input = values.first().cloned().unwrap_or_default();
                 let mut output = if parameters == Some(0.0) {
                     self.operate(&values, true)
                 } else {
                     self.weighted(model, &values)
                 };
-                output.shape = input.shape.as_ref().and_then(|shape| shaping.shape(shape)).map(Into::into);
-                output.traits.bulk = shaping.bulk(input.traits.bulk);
-                output.traits.is_scores &= shaping == Shaping::Keeps;
-                if output.traits.is_scores && self.text(self.frame.statement).contains("softmax") {
+                output.marks.shape =
+                    input.marks.shape.as_ref().and_then(|shape| shaping.shape(shape)).map(Into::into);
+                output.marks.bulk = shaping.bulk(input.marks.bulk);
+                output.marks.is_scores &= shaping == Shaping::Keeps;
+                if output.marks.is_scores && self.text(self.frame.statement).contains("softmax") {
                     self.see(Sign::ManualAttention, self.frame.statement);
                 }
                 if shaping == Shaping::Recurs { self.tuple(vec![output.clone(), output]) } else { output }
             }
             _ => {
                 let mut output = self.weighted(model, &values);
-                let maker = self.objects[model].maker.as_deref().unwrap_or_default();
+                let maker = self.objects[model].nature.maker.as_deref().unwrap_or_default();
                 if is_language_model(maker)
-                    || ["egmentation", "unet", "Unet", "UNet", "deeplab", "fcn_"]
-                        .iter()
-                        .any(|sign| maker.contains(sign))
+                    || names::mentions(maker, "egmentation unet Unet UNet deeplab fcn_")
                 {
-                    output.traits.bulk = Bulk::Large;
-                } else if ["Classification", "resnet", "vgg", "densenet", "efficientnet", "mobilenet"]
-                    .iter()
-                    .any(|sign| maker.contains(sign))
+                    output.marks.bulk = Bulk::Large;
+                } else if names::mentions(maker, "Classification resnet vgg densenet efficientnet mobilenet")
                 {
-                    output.traits.bulk = Bulk::Small;
+                    output.marks.bulk = Bulk::Small;
                 }
                 output
             }
@@ -226,19 +201,14 @@ impl Tracer<'_> {
     /// The output of something with weights, which starts a graph even if its inputs have none.
     fn weighted(&mut self, model: ObjectId, inputs: &[Value]) -> Value {
         let mut output = self.operate(inputs, false);
-        let is_live = !self.objects[model].is_frozen || self.graph.is_live(output.graph);
-        let node = Node {
-            parents: output.graph.into_iter().collect(),
-            is_live,
-            is_heavy: true,
-            pass: self.state.pass,
-            freed: None,
-        };
-        output.graph = (self.state.grad != Grad::Off).then(|| self.graph.add(node));
-        output.shape = None;
-        output.traits.pass = self.state.pass.or(output.traits.pass);
-        (output.traits.bulk, output.traits.is_scores, output.traits.whole) = (Bulk::Unknown, false, None);
-        output.traits.on_gpu = self.objects[model].on_gpu.filter(|on_gpu| *on_gpu);
+        let is_live = !self.objects[model].nature.is_frozen || self.graph.is_live(output.marks.graph);
+        let parents = output.marks.graph.into_iter().collect();
+        let node = Node { parents, is_live, is_heavy: true, pass: self.state.pass, freed: None };
+        output.marks.graph = (self.state.grad != Grad::Off).then(|| self.graph.add(node));
+        output.marks.shape = None;
+        output.marks.pass = self.state.pass.or(output.marks.pass);
+        (output.marks.bulk, output.marks.is_scores, output.marks.whole) = (Bulk::Unknown, false, None);
+        output.marks.on_gpu = self.objects[model].nature.on_gpu.filter(|on_gpu| *on_gpu);
         output.traits.varies = true;
         output
     }
@@ -247,13 +217,13 @@ impl Tracer<'_> {
         if let Some(object) = output.object() {
             let object = &mut self.objects[object];
             let parts = object.items.iter_mut().chain(object.fields.values_mut().map(|slot| &mut slot.value));
-            parts.for_each(|part| part.traits.gathered = true);
+            parts.for_each(|part| part.marks.gathered = true);
         }
-        output.traits.gathered = true;
+        output.marks.gathered = true;
         output
     }
 
-    pub fn backward(&mut self, loss: &Value, retains: bool) {
+    pub(super) fn backward(&mut self, loss: &Value, retains: bool) {
         let mut roots = self.graphs(loss);
         let first = self.loops.open.last().map_or(0, |open| open.first_node);
         // Where the trail is lost, whatever the iteration has computed may be part of the loss.
@@ -270,17 +240,33 @@ impl Tracer<'_> {
                 self.record.passes[pass].is_visited = true;
             }
         }
-        if loss.traits.gathered {
+        if loss.marks.gathered {
             self.mark_visit(|visit| visit.uses_gathered = true);
         }
         self.loops.retaining = None;
         self.note_step();
         self.note_work_after_loading();
     }
+
+    /// `roots` and the models and containers that they hold.
+    pub(super) fn parts(&self, roots: &[ObjectId]) -> Vec<ObjectId> {
+        let mut seen = HashSet::new();
+        let (mut found, mut next) =
+            (roots.iter().copied().filter(|root| seen.insert(*root)).collect::<Vec<_>>(), 0);
+        while let Some(&current) = found.get(next).filter(|_| next < MAX_REACHED) {
+            let object = &self.objects[current];
+            let values = object.items.iter().chain(object.fields.values().map(|slot| &slot.value));
+            let is_part = |part: &ObjectId| {
+                self.objects[*part].role.is_model() || self.objects[*part].role.is_container()
+            };
+            let parts = values.filter_map(|value| self.known_object(value)).filter(is_part);
+            found.extend(parts.filter(|part| seen.insert(*part)));
+            next += 1;
+        }
+        found
+    }
 }
 
-pub fn is_language_model(maker: &str) -> bool {
-    ["CausalLM", "MaskedLM", "LMHead", "ConditionalGeneration", "Seq2Seq"]
-        .iter()
-        .any(|sign| maker.contains(sign))
+pub(super) fn is_language_model(maker: &str) -> bool {
+    names::mentions(maker, "CausalLM MaskedLM LMHead ConditionalGeneration Seq2Seq")
 }

@@ -1,8 +1,7 @@
 //! Sizes, formats and remedies that the code states.
 
 use crate::settings::names::look_up;
-use crate::source::python::arguments::{Argument, Call};
-use crate::source::python::value::{Kind, Value};
+use crate::source::python::{Argument, Call, Kind, Value};
 use crate::source::record::{Setting, Sign, Split, Stated};
 use crate::source::trace::Tracer;
 use crate::source::{Span, names};
@@ -13,7 +12,7 @@ const OF_LAYERS: [&str; 2] = ["doubtful_size", "momentum"];
 
 impl Tracer<'_> {
     /// Notes a value that is bound to an option's name.
-    pub fn note_setting(&mut self, name: &str, value: &Value, span: Span, is_used: bool) {
+    pub(super) fn note_setting(&mut self, name: &str, value: &Value, span: Span, is_used: bool) {
         let is_format = value.kind == Kind::Import && value.label().contains("float");
         let is_stated = value.is_constant() || is_format || matches!(value.kind, Kind::Multiple(_));
         // `batch_size = x.size(0)` reads a size, and does not choose one.
@@ -39,7 +38,7 @@ impl Tracer<'_> {
     }
 
     /// Notes a number whose meaning its use shows.
-    pub fn note_quantity(&mut self, key: &'static str, value: &Value, span: Span, is_used: bool) {
+    pub(super) fn note_quantity(&mut self, key: &'static str, value: &Value, span: Span, is_used: bool) {
         self.note_amount(key, "", value, span, is_used);
     }
 
@@ -60,7 +59,7 @@ impl Tracer<'_> {
     }
 
     /// Notes what a call chooses.
-    pub fn choose(&mut self, key: &'static str, word: &str, span: Span) {
+    pub(super) fn choose(&mut self, key: &'static str, word: &str, span: Span) {
         if !self.state.is_optional {
             let value = Stated::Text(word.to_owned());
             self.note(Setting {
@@ -81,7 +80,7 @@ impl Tracer<'_> {
     }
 
     /// Notes the step of `range(0, len(data), step)`, which is how batches are cut by hand.
-    pub fn note_stride(&mut self, stride: &Argument, end: &str) {
+    pub(super) fn note_stride(&mut self, stride: &Argument, end: &str) {
         if !self.state.in_module
             && (end.contains("len(") || end.contains("shape[0]") || end.contains("size(0)"))
         {
@@ -91,7 +90,7 @@ impl Tracer<'_> {
         }
     }
 
-    pub fn note_devices(&mut self, call: &Call) {
+    pub(super) fn note_devices(&mut self, call: &Call) {
         if let Some(ids) = call.argument(1, "device_ids")
             && let Some(count) = self.numbers(&ids.value).map(|ids| ids.len())
         {
@@ -99,32 +98,8 @@ impl Tracer<'_> {
         }
     }
 
-    /// Follows argparse's `add_argument`.
-    pub fn add_option(&mut self, parser: &Value, call: &Call) {
-        let flags = call.positional().filter_map(|flag| flag.value.text());
-        let longest =
-            flags.max_by_key(|flag| flag.len()).map(|flag| flag.trim_start_matches('-').replace('-', "_"));
-        let Some(name) =
-            call.keyword("dest").and_then(|dest| dest.value.text().map(str::to_owned)).or(longest)
-        else {
-            return;
-        };
-        let mut value = match (call.keyword("default"), call.value(usize::MAX, "action").text()) {
-            (Some(default), _) if default.value.kind != Kind::None => default.value.clone(),
-            (_, Some("store_true")) => Kind::Bool(false).into(),
-            (_, Some("store_false")) => Kind::Bool(true).into(),
-            _ => Value::default(),
-        };
-        self.christen(&mut value, &name);
-        let value = value.into_default();
-        self.note_setting(&name, &value, call.span, false);
-        if let Some(parser) = self.object_for(parser) {
-            self.set(parser, &name, value);
-        }
-    }
-
     /// Notes what any call's name and keywords show, whoever defines it.
-    pub fn note_call(&mut self, call: &Call) {
+    pub(super) fn note_call(&mut self, call: &Call) {
         let is_enabled = call.keyword("enabled").is_none_or(|flag| flag.value.usual_truth() != Some(false));
         match call.name() {
             "autocast" | "GradScaler" if is_enabled => self.choose("autocast", "true", call.span),

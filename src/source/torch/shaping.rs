@@ -30,7 +30,7 @@ pub struct Window {
 }
 
 impl Shaping {
-    pub fn shape(&self, input: &[f64]) -> Option<Vec<f64>> {
+    pub(super) fn shape(&self, input: &[f64]) -> Option<Vec<f64>> {
         let (batch, rest) = input.split_first()?;
         let along = |sizes: &[f64], axis: usize| sizes.get(axis).or(sizes.first()).copied();
         let spatial = rest.iter().skip(1).enumerate();
@@ -54,7 +54,7 @@ impl Shaping {
         }
     }
 
-    pub fn bulk(&self, input: Bulk) -> Bulk {
+    pub(super) fn bulk(&self, input: Bulk) -> Bulk {
         match self {
             // Scores for every position of a sequence are many more than the layer's width.
             Self::Projects(Some(outputs))

@@ -1,10 +1,10 @@
 //! Operations on tensors: which keep the graph, and how large their results are.
 
 use super::graph::Node;
+use super::value::{NodeId, TENSOR, Thing};
 use crate::source::Span;
 use crate::source::names::{self, among};
-use crate::source::python::arguments::Call;
-use crate::source::python::value::{Kind, NodeId, Traits, Value};
+use crate::source::python::{Call, Kind, Value};
 use crate::source::record::{Bulk, Grad, Sign};
 use crate::source::trace::Tracer;
 
@@ -25,7 +25,7 @@ const PRODUCTS: &str = "matmul bmm baddbmm einsum mm";
 const OTHERS: &str =
     "softmax log_softmax sigmoid tanh relu exp log sqrt abs pow clamp clip gather masked_fill mul div";
 
-pub fn is_tensor_method(name: &str) -> bool {
+pub(super) fn is_tensor_method(name: &str) -> bool {
     [TO_PYTHON, WITHOUT_GRAPH, TO_INDICES, REDUCTIONS, WEIGHTLESS, PRODUCTS, OTHERS]
         .iter()
         .any(|list| among(name, list))
@@ -34,109 +34,104 @@ pub fn is_tensor_method(name: &str) -> bool {
 
 impl Tracer<'_> {
     /// The result of a differentiable operation. If it `saves` its inputs, large ones stay alive with it.
-    pub fn operate(&mut self, operands: &[Value], saves: bool) -> Value {
+    pub(super) fn operate(&mut self, operands: &[Value], saves: bool) -> Value {
         let leaves: Vec<Value> = operands.iter().flat_map(|operand| self.leaves(operand)).collect();
-        let mut result = Value::from(Kind::Tensor);
+        let mut result = Value::from(TENSOR);
         let tensors = || leaves.iter().filter(|leaf| leaf.is_tensor());
-        let outputs = tensors().filter(|leaf| leaf.traits.pass.is_some() || leaf.graph.is_some());
-        result.traits.bulk = outputs
-            .map(|leaf| leaf.traits.bulk)
-            .max()
-            .or_else(|| tensors().map(|leaf| leaf.traits.bulk).max())
-            .unwrap_or_default();
-        result.traits.on_gpu = tensors()
-            .find_map(|leaf| leaf.traits.on_gpu.filter(|_| leaf.traits.pass.is_some()))
-            .or(leaves.first().and_then(|leaf| leaf.traits.on_gpu));
-        result.traits.pass = leaves.iter().filter_map(|leaf| leaf.traits.pass).max();
-        result.traits.whole = leaves.first().and_then(|leaf| leaf.traits.whole);
+        let outputs = tensors().filter(|leaf| leaf.marks.pass.is_some() || leaf.marks.graph.is_some());
+        let bulk = |leaf: &Value| leaf.marks.bulk;
+        result.marks.bulk = outputs.map(bulk).max().or_else(|| tensors().map(bulk).max()).unwrap_or_default();
+        result.marks.on_gpu = tensors()
+            .find_map(|leaf| leaf.marks.on_gpu.filter(|_| leaf.marks.pass.is_some()))
+            .or(leaves.first().and_then(|leaf| leaf.marks.on_gpu));
+        result.marks.pass = leaves.iter().filter_map(|leaf| leaf.marks.pass).max();
+        result.marks.whole = leaves.first().and_then(|leaf| leaf.marks.whole);
         result.traits.varies = leaves.iter().any(|leaf| leaf.traits.varies);
-        result.traits.gathered = leaves.iter().any(|leaf| leaf.traits.gathered);
-        result.traits.is_scores = leaves.iter().any(|leaf| leaf.traits.is_scores);
-        result.shape = tensors().find_map(|leaf| leaf.shape.clone());
-        if result.traits.gathered {
+        result.marks.gathered = leaves.iter().any(|leaf| leaf.marks.gathered);
+        result.marks.is_scores = leaves.iter().any(|leaf| leaf.marks.is_scores);
+        result.marks.shape = tensors().find_map(|leaf| leaf.marks.shape.clone());
+        if result.marks.gathered {
             self.mark_visit(|visit| visit.uses_gathered = true);
         }
         if self.state.grad != Grad::Off {
-            let parents = leaves.iter().filter_map(|leaf| leaf.graph).collect();
-            result.graph = self.graph.combine(parents, saves && result.traits.bulk == Bulk::Large);
+            let parents = leaves.iter().filter_map(|leaf| leaf.marks.graph).collect();
+            result.marks.graph = self.graph.combine(parents, saves && result.marks.bulk == Bulk::Large);
         }
         result
     }
 
     /// What an unknown function returns: it may have its arguments' graphs, and may not.
-    pub fn unknown_result<'v>(&mut self, arguments: impl IntoIterator<Item = &'v Value>) -> Value {
+    pub(super) fn unknown_result<'v>(&mut self, arguments: impl IntoIterator<Item = &'v Value>) -> Value {
         let (mut result, mut parents) = (Value::default(), Vec::<NodeId>::new());
         for argument in arguments {
             parents.extend(self.graphs(argument));
             result.traits.varies |= argument.traits.varies;
-            result.traits.gathered |= argument.traits.gathered;
+            result.marks.gathered |= argument.marks.gathered;
         }
         if !parents.is_empty() {
-            result.graph = Some(self.graph.add(Node { parents, ..Node::default() }));
+            result.marks.graph = Some(self.graph.add(Node { parents, ..Node::default() }));
         }
         result
     }
 
     /// A tensor's method or one of PyTorch's functions. `operands` start with the tensor.
-    pub fn tensor_operation(&mut self, call: &Call, operands: &[Value]) -> Value {
+    pub(super) fn tensor_operation(&mut self, call: &Call, operands: &[Value]) -> Value {
         let name = call.name();
-        let Some(first) = operands.first() else { return Kind::Tensor.into() };
+        let Some(first) = operands.first() else { return TENSOR.into() };
         let has_dimension = operands.len() > 1 && !operands[1].is_tensor();
         match name {
             "size" if operands.len() == 1 => return self.shape_of(first),
             "size" => return self.extent(first, operands[1].number()),
             "numel" | "nelement" => {
-                return first
-                    .shape
-                    .as_ref()
-                    .map_or(Kind::Plain, |shape| Kind::Number(shape.iter().product()))
-                    .into();
+                let count = first.marks.shape.as_ref().map(|shape| shape.iter().product());
+                return count.map_or(Kind::Plain, Kind::Number).into();
             }
             _ if among(name, TO_PYTHON) => {
-                return Value { traits: Traits { pass: None, ..first.traits }, ..Kind::Plain.into() };
+                let mut plain = first.derived(Kind::Plain);
+                plain.marks.pass = None;
+                return plain;
             }
             _ if among(name, FRESH) => return self.fresh_tensor(call),
             _ if !among(name, WEIGHTLESS) && names::is_loss(name) => return self.loss(call),
             _ => {}
         }
         let mut result = self.operate(operands, !among(name, WEIGHTLESS));
-        let shape = result.shape.take();
+        let shape = result.marks.shape.take();
         match name {
             "cpu" | "cuda" | "to" | "float" | "half" | "contiguous" | "clone" | "detach" | "Variable" => {
-                result.shape = shape;
-                result.traits.on_gpu = self.destination(call).or(result.traits.on_gpu);
-                result.traits.checkpoint = first.traits.checkpoint;
+                result.marks.shape = shape;
+                result.marks.on_gpu = self.destination(call).or(result.marks.on_gpu);
+                result.marks.checkpoint = first.marks.checkpoint;
                 if call.enables("volatile") {
                     self.state.grad = Grad::Unsure;
                 }
             }
-            "relu" | "gelu" | "silu" | "leaky_relu" | "dropout" | "tanh" | "sigmoid" => result.shape = shape,
+            "relu" | "gelu" | "silu" | "leaky_relu" | "dropout" | "tanh" | "sigmoid" => {
+                result.marks.shape = shape
+            }
             "flatten" | "view" | "reshape" => {
-                result.shape = shape.and_then(|shape| flattened(&shape, name, operands))
+                result.marks.shape = shape.and_then(|shape| flattened(&shape, name, operands))
             }
-            "interpolate" | "upsample" => result.traits.bulk = Bulk::Large,
-            "softmax" if first.traits.is_scores => self.see(Sign::ManualAttention, call.span),
+            "interpolate" | "upsample" => result.marks.bulk = Bulk::Large,
+            "softmax" if first.marks.is_scores => self.see(Sign::ManualAttention, call.span),
             _ if among(name, PRODUCTS) => {
-                result.traits.is_scores = self.multiplies_queries_and_keys(call.span)
+                result.marks.is_scores = self.multiplies_queries_and_keys(call.span)
             }
-            _ if among(name, REDUCTIONS) && operands.len() == 1 => result.traits.bulk = Bulk::Scalar,
+            _ if among(name, REDUCTIONS) && operands.len() == 1 => result.marks.bulk = Bulk::Scalar,
             _ if among(name, REDUCTIONS) || among(name, TO_INDICES) || name == "topk" => {
-                result.traits.bulk = if result.traits.bulk == Bulk::Large {
-                    Bulk::Unknown
-                } else {
-                    result.traits.bulk.min(Bulk::Small)
-                };
+                let bulk = result.marks.bulk;
+                result.marks.bulk = if bulk == Bulk::Large { Bulk::Unknown } else { bulk.min(Bulk::Small) };
             }
             _ => {}
         }
         if among(name, WITHOUT_GRAPH) || among(name, TO_INDICES) {
-            result.graph = None;
+            result.marks.graph = None;
         }
         if among(name, SPLITS) {
-            result.traits.whole = None;
+            result.marks.whole = None;
         }
         if among(name, "topk sort kthvalue") || among(name, "max min median") && has_dimension {
-            let indices = Value { graph: None, ..result.clone() };
+            let indices = result.clone().with_graph(None);
             let pair = self.tuple(vec![result.clone(), indices.clone()]);
             if let Some(pair) = pair.object() {
                 self.set(pair, "values", result);
@@ -148,29 +143,25 @@ impl Tracer<'_> {
     }
 
     fn fresh_tensor(&mut self, call: &Call) -> Value {
-        let mut tensor = Value::from(Kind::Tensor);
-        let sizes: Vec<Value> = call
-            .keyword("size")
-            .into_iter()
-            .chain(call.positional())
-            .map(|argument| argument.value.clone())
-            .collect();
+        let mut tensor = Value::from(TENSOR);
+        let sizes = call.keyword("size").into_iter().chain(call.positional());
+        let sizes: Vec<Value> = sizes.map(|argument| argument.value.clone()).collect();
         let listed = sizes.iter().find(|size| size.object().is_some()).map(|size| self.numbers(size));
         let shape = listed.unwrap_or_else(|| sizes.iter().map(Value::number).collect());
-        tensor.shape =
+        tensor.marks.shape =
             shape.filter(|_| among(call.name(), "zeros ones empty full rand randn randint")).map(Into::into);
-        tensor.traits.on_gpu = call.keyword("device").map(|device| device.value.text() != Some("cpu"));
+        tensor.marks.on_gpu = call.keyword("device").map(|device| device.value.text() != Some("cpu"));
         // What a loop makes afresh is a batch, and so is a single sample of any size.
         tensor.traits.varies =
             self.loops.current().is_some() || sizes.first().and_then(Value::number) == Some(1.0);
-        if tensor.shape.as_ref().is_some_and(|shape| shape.iter().product::<f64>() <= 1.0) {
-            tensor.traits.bulk = Bulk::Scalar;
+        if tensor.marks.shape.as_ref().is_some_and(|shape| shape.iter().product::<f64>() <= 1.0) {
+            tensor.marks.bulk = Bulk::Scalar;
         }
         tensor
     }
 
     /// Whether `cpu()`, `cuda()` or `to()` moves its receiver to the GPU.
-    pub fn destination(&mut self, call: &Call) -> Option<bool> {
+    pub(super) fn destination(&mut self, call: &Call) -> Option<bool> {
         let target = call.argument(0, "device");
         let text = target.map_or("", |target| self.text(target.span));
         let is_own = target.is_some_and(|target| !target.value.is_constant())
@@ -192,54 +183,54 @@ impl Tracer<'_> {
         (call.name() == "cuda" || !text.contains("float") && !text.contains("dtype")).then_some(true)
     }
 
-    pub fn loss(&mut self, call: &Call) -> Value {
+    pub(super) fn loss(&mut self, call: &Call) -> Value {
         let mut loss = self.operate(&call.values(), true);
         let inputs =
             call.arguments.iter().flat_map(|argument| self.leaves(&argument.value)).collect::<Vec<_>>();
-        if inputs.iter().any(|input| input.traits.gathered && input.traits.bulk > Bulk::Scalar) {
+        if inputs.iter().any(|input| input.marks.gathered && input.marks.bulk > Bulk::Scalar) {
             self.see(Sign::LossOnGathered, call.span);
         }
-        (loss.shape, loss.traits.bulk, loss.traits.whole) = (None, Bulk::Scalar, None);
+        (loss.marks.shape, loss.marks.bulk, loss.marks.whole) = (None, Bulk::Scalar, None);
         loss
     }
 
-    pub fn tensor_attribute(&mut self, tensor: &Value, name: &str) -> Value {
+    pub(super) fn tensor_attribute(&mut self, tensor: &Value, name: &str) -> Value {
         let mut part = Value { label: None, ..tensor.clone() };
         match name {
             "device" | "dtype" | "ndim" | "requires_grad" | "is_cuda" => return Kind::Plain.into(),
-            "data" | "grad" | "indices" => part.graph = None,
+            "data" | "grad" | "indices" => part.marks.graph = None,
             "last_hidden_state" | "hidden_states" | "attentions" | "past_key_values" => {
-                part.traits.bulk = Bulk::Large
+                part.marks.bulk = Bulk::Large
             }
-            "pooler_output" => part.traits.bulk = Bulk::Small,
-            _ if names::is_loss(name) => part.traits.bulk = Bulk::Scalar,
+            "pooler_output" => part.marks.bulk = Bulk::Small,
+            _ if names::is_loss(name) => part.marks.bulk = Bulk::Scalar,
             _ => {}
         }
         part
     }
 
-    pub fn shape_of(&mut self, tensor: &Value) -> Value {
-        match &tensor.shape {
+    pub(super) fn shape_of(&mut self, tensor: &Value) -> Value {
+        match &tensor.marks.shape {
             Some(shape) => self.tuple(shape.iter().map(|size| Kind::Number(*size).into()).collect()),
             None => self.extent(tensor, Some(0.0)),
         }
     }
 
-    pub fn extent(&self, tensor: &Value, dimension: Option<f64>) -> Value {
-        let size = tensor.shape.as_ref().zip(dimension).and_then(|(shape, dimension)| {
+    pub(super) fn extent(&self, tensor: &Value, dimension: Option<f64>) -> Value {
+        let size = tensor.marks.shape.as_ref().zip(dimension).and_then(|(shape, dimension)| {
             shape.get(if dimension < 0.0 { shape.len() as f64 + dimension } else { dimension } as usize)
         });
         match size {
             Some(size) => Kind::Number(*size),
             None if dimension == Some(0.0) && !tensor.traits.varies => {
-                Kind::Length(tensor.traits.whole.or(names::split(tensor.label())))
+                Kind::Library(Thing::Length(tensor.marks.whole.or(names::split(tensor.label()))))
             }
             None => Kind::Plain,
         }
         .into()
     }
 
-    pub fn multiplies_queries_and_keys(&self, product: Span) -> bool {
+    pub(super) fn multiplies_queries_and_keys(&self, product: Span) -> bool {
         let text = self.text(product);
         let mentions = |words: &str| {
             text.split(|c: char| !c.is_alphanumeric())

@@ -7,6 +7,7 @@ use std::fs;
 
 use serde::Deserialize;
 use toml::{Table, Value};
+use whyoom::report::Confidence;
 use whyoom::{Report, Rules};
 
 #[derive(Deserialize)]
@@ -63,4 +64,22 @@ fn every_clause_shows_in_some_report() {
          candidates, or delete it:\n{}",
         unseen.join("\n")
     );
+}
+
+#[test]
+fn every_recognised_message_has_a_cause() {
+    let rules = Rules::builtin();
+    let table: Table = include_str!("../rules/tables/signatures.toml").parse().unwrap();
+    for signature in table["signature"].as_array().unwrap() {
+        for example in signature["examples"].as_array().unwrap().iter().filter_map(Value::as_str) {
+            let report = corpus::diagnose(Some(("log", example.as_bytes())), None, &BTreeMap::new(), &rules);
+            let first =
+                report.incidents[0].causes.first().unwrap_or_else(|| panic!("no cause for {example}"));
+            // A server says what it lacks, so its message needs no guess.
+            let is_servers = ["vllm-", "sglang-", "tgi-"]
+                .iter()
+                .any(|it| report.incidents[0].events[0].kind.starts_with(it));
+            assert!(!is_servers || first.confidence > Confidence::Low, "{example}");
+        }
+    }
 }

@@ -24,6 +24,7 @@ use self::log::Log;
 use self::ticks::Ticks;
 use crate::parse::ParsedLog;
 use crate::parse::failure::Failure;
+use crate::parse::signature::Role;
 use crate::parse::summary::Table;
 use crate::parse::traceback::Frame;
 use crate::report::{Event, Exception, Outcome, Process, Quote};
@@ -147,7 +148,13 @@ pub struct Findings<'a> {
 
 pub fn find<'a>(parsed: &[&'a ParsedLog]) -> Findings<'a> {
     let logs: Vec<Log<'_>> = parsed.iter().map(|log| Log::new(log, MAX_TICKS / parsed.len())).collect();
-    let bursts: Vec<_> = logs.iter().enumerate().map(|(number, log)| burst::bursts(log, number)).collect();
+    let mut bursts: Vec<_> =
+        logs.iter().enumerate().map(|(number, log)| burst::bursts(log, number)).collect();
+    // A table counts the failures whose messages are in the job's other files.
+    let is_message = |burst: &burst::Burst<'_>| burst.best().role != Role::Counted;
+    if bursts.iter().flatten().any(is_message) {
+        bursts.iter_mut().for_each(|bursts| bursts.retain(is_message));
+    }
     let mut notes = Vec::new();
     let strangers = jobs::different(&logs, &bursts);
     if let Some((one, other)) = strangers {

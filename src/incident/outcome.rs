@@ -20,6 +20,9 @@ const MAX_STRIDES: u64 = 10;
 /// The outcome of messages printed together. `next` is the line of the next failure, or the end of the run.
 pub fn of(log: &Log<'_>, burst: &[Sighting<'_>], next: usize) -> Outcome {
     let Some(last) = burst.last() else { return Outcome::Unknown };
+    if last.role == Role::Counted {
+        return Outcome::Survived;
+    }
     let tracebacks =
         || burst.iter().filter_map(|sighting| sighting.traceback).map(|index| log.chain_end(index));
     let end = tracebacks().map(|traceback| traceback.end).fold(last.at, usize::max);

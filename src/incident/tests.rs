@@ -282,3 +282,14 @@ fn the_last_exception_is_the_workers_and_not_the_launchers() {
     assert_eq!(name(&(worker.clone() + &steps(1..4))), None);
     assert_eq!(name(&(caught(20) + &steps(1..4) + &worker)).as_deref(), Some("KeyError"));
 }
+
+#[test]
+fn a_table_that_counts_a_failure_is_a_survived_incident_unless_a_message_shows_it() {
+    let table =
+        |ooms: u8| format!("| CUDA OOMs: {ooms} |\n| Allocated memory | 900 MB | 900 MB | 900 MB | 0 B |\n");
+    assert_eq!(outcomes(&table(0)), []);
+    assert_eq!(outcomes(&[0, 1, 2, 2].map(table).concat()), [Outcome::Survived]);
+    assert_eq!(only(&[0, 1, 2, 2].map(table).concat(), |it| it.occurrences[0].line.place.line), 5);
+    assert_eq!(outcomes(&(table(1) + &crash(20))), [Outcome::Fatal]);
+    assert_eq!(with(&[("out", &table(1)), ("err", &crash(20))], |findings| findings.incidents.len()), 1);
+}

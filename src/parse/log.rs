@@ -28,7 +28,7 @@ pub struct ParsedLog {
 impl ParsedLog {
     pub fn new(mut document: Document) -> Self {
         let lines = document.lines.as_mut_slice();
-        let found = failure::find(lines);
+        let mut found = failure::find(lines);
         let mut is_error = vec![false; lines.len()];
         // C++ prints `what():` as it aborts, in the middle of whatever Python was printing.
         let is_raised =
@@ -44,7 +44,11 @@ impl ParsedLog {
         }
         let index = |key: fn(&Traceback) -> usize| tracebacks.iter().map(key).zip(0..).collect();
         let (by_end, by_start) = (index(|traceback| traceback.end), index(|traceback| traceback.start));
-        Self { tables: summary::tables(lines), document, found, tracebacks, chain_ends, by_end, by_start }
+        let tables = summary::tables(lines);
+        if found.is_empty() {
+            found.extend(failure::counted(&tables));
+        }
+        Self { tables, document, found, tracebacks, chain_ends, by_end, by_start }
     }
 
     /// The frames of the failures, the latest failure's first and innermost first.

@@ -75,6 +75,8 @@ pub enum Role {
     Kill,
     /// The program says that it caught the error and will try something else.
     Caught,
+    /// The process lived to print a count of its failures.
+    Counted,
     /// It accompanies a fuller message, and counts only where that is missing.
     StandIn,
 }
@@ -203,11 +205,12 @@ pub struct Matcher<'a> {
 }
 
 impl<'a> Matcher<'a> {
-    /// Matches the lines at `candidates`.
-    pub fn new(lines: &'a [Line], candidates: Vec<usize>) -> Self {
+    /// Matches texts, each of which starts at the line with that index.
+    pub fn new(lines: &'a [Line], texts: impl Iterator<Item = (usize, impl AsRef<str>)>) -> Self {
+        let (candidates, texts): (Vec<usize>, Vec<_>) = texts.unzip();
         let mut matches: HashMap<_, Vec<_>> = HashMap::new();
         if !candidates.is_empty() {
-            let searchable = Line::searchable(candidates.iter().map(|&at| &lines[at]));
+            let searchable = Lines::new(texts.iter().zip(candidates.iter().map(|&at| &lines[at].place)));
             for signature in &TABLE.signature {
                 for position in searchable.matching(&signature.pattern) {
                     matches.entry(candidates[position]).or_default().push(signature);

@@ -44,6 +44,9 @@ pub fn restore(raw: &str) -> Cow<'_, str> {
     {
         text = plain.into();
     }
+    if !text.is_ascii() && ["emory", "Error", "llocat", "File"].iter().any(|word| text.contains(word)) {
+        text = narrow_punctuation(&text).into();
+    }
     // Forums turn the dashes of IPython's arrow into one long dash.
     if let Some(rest) = text.strip_prefix(['—', '–']).map(|rest| rest.trim_start_matches(['—', '–', '-']))
         && rest.starts_with("> ")
@@ -51,6 +54,28 @@ pub fn restore(raw: &str) -> Cow<'_, str> {
         text = format!("---{rest}").into();
     }
     text
+}
+
+/// East Asian keyboards type wide punctuation, with its space built in. Beside East Asian text it stays.
+fn narrow_punctuation(text: &str) -> String {
+    let (mut out, mut chars) = (String::new(), text.chars().peekable());
+    while let Some(c) = chars.next() {
+        let narrow = match c {
+            '！'..='～' => char::from_u32(c as u32 - ('！' as u32 - '!' as u32)).unwrap_or(c),
+            '。' => '.',
+            '\u{3000}' => ' ',
+            _ => c,
+        };
+        let next = chars.peek().copied().unwrap_or(' ');
+        if narrow == c || out.ends_with(|last: char| !last.is_ascii() && last.is_alphabetic()) {
+            out.push(c);
+            continue;
+        }
+        let is_in_number = narrow == '.' && next.is_ascii_digit();
+        out.push(narrow);
+        out.extend((":;,.".contains(narrow) && next != ' ' && !is_in_number).then_some(' '));
+    }
+    out
 }
 
 /// Given the text before an opener and after it: what to put in its place, and the text that remains.

@@ -54,6 +54,7 @@ pub static SPECS: &[Spec] = &[
 
     Spec::new("kv.max_length", Number, "The context length that a server was asked to support."),
     Spec::new("kv.tokens", Number, "The tokens that its KV cache has room for."),
+    Spec::new("kv.sequences", Number, "The sequences that its state cache has room for."),
     Spec::new("kv.needed", Size, "The KV cache that one request of full length needs."),
     Spec::new("kv.available", Size, "The room that is left for the KV cache."),
     Spec::new("server.wanted", Size, "The memory that a server wanted at start-up."),

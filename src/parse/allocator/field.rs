@@ -4,9 +4,12 @@ use nom::branch::alt;
 use nom::bytes::complete::tag;
 use nom::character::complete::{char, digit1, one_of, u32 as index};
 use nom::combinator::{map_opt, opt, recognize, value};
-use nom::error::{Error, ErrorKind};
+use nom::error::Error;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
+use strsim::osa_distance;
+
+const MIN_RETYPED: usize = 12;
 
 /// One statement of a message.
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -48,24 +51,46 @@ pub fn size(input: &str) -> IResult<&str, u64> {
 }
 
 fn after<'a>(words: &'static str) -> impl Parser<&'a str, Output = u64, Error = Error<&'a str>> {
-    preceded(tag(words), size)
+    preceded(retyped(words), size)
+}
+
+/// These words or, if they are too many to be others, the same with one slip.
+fn retyped(words: &'static str) -> impl Fn(&str) -> IResult<&str, &str> {
+    move |input| {
+        let may_slip = words.len() >= MIN_RETYPED && input.as_bytes().first() == words.as_bytes().first();
+        let is_slip =
+            |typed: &&str| !typed.contains(|c: char| c.is_ascii_digit()) && osa_distance(typed, words) == 1;
+        let slip = || {
+            [1, 0, -1]
+                .into_iter()
+                .filter_map(|more| input.get(..words.len().saturating_add_signed(more)))
+                .find(is_slip)
+        };
+        let typed = if may_slip && !input.starts_with(words) { slip().unwrap_or(words) } else { words };
+        tag(typed).parse(input)
+    }
 }
 
 /// The words that follow a figure; at the end of a message that was cut, their first `least` letters will do.
 fn label(words: &'static str, least: usize) -> impl Fn(&str) -> IResult<&str, ()> {
     move |input| {
         let cut = input.trim_end_matches('.');
-        match input.strip_prefix(words) {
-            Some(rest) => Ok((rest, ())),
-            None if cut.len() >= least && words.starts_with(cut) => Ok(("", ())),
-            None => Err(nom::Err::Error(Error::new(input, ErrorKind::Tag))),
+        match retyped(words)(input) {
+            Ok((rest, _)) => Ok((rest, ())),
+            Err(_) if cut.len() >= least && words.starts_with(cut) => Ok(("", ())),
+            Err(error) => Err(error),
         }
     }
 }
 
 fn request(input: &str) -> IResult<&str, Field> {
-    let words =
-        alt((tag("triedtoallocate"), tag("tryingtoallocate"), tag("requestedsize"), tag("requested")));
+    let words = alt((
+        retyped("triedtoallocate"),
+        tag("tryingtoallocate"),
+        tag("trytoallocate"),
+        tag("requestedsize"),
+        tag("requested"),
+    ));
     preceded((words, opt(char(':'))), size).map(Field::Tried).parse(input)
 }
 
@@ -81,7 +106,7 @@ fn device(input: &str) -> IResult<&str, Field> {
 /// The wording of PyTorch 2.1 and later, where the words before a figure already say what it is.
 fn sentence(input: &str) -> IResult<&str, Field> {
     alt((
-        alt((after("totalcapacityof"), after("totalcapactyof"))).map(Field::Capacity),
+        after("totalcapacityof").map(Field::Capacity),
         terminated(after("ofwhich"), opt(tag("isfree"))).map(Field::Free),
         after("thisprocesshas").map(Field::ThisProcess),
         (preceded(tag("process"), index), after("has")).map(|(pid, used)| Field::Process(pid, used)),

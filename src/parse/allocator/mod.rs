@@ -42,6 +42,7 @@ enum Head {
     Caching(Backend),
     MallocAsync(Option<u32>),
     MetalBuffer(u64),
+    IntelBuffer,
     Cpu,
     /// The head was cut off.
     Missing,
@@ -96,7 +97,8 @@ pub fn read<'a>(line: &str, following: impl Iterator<Item = &'a str>) -> Vec<Mes
 
 /// Each head, with the offsets at which it starts and ends.
 fn heads(text: &str) -> Vec<(usize, usize, Head)> {
-    const STEMS: [&str; 6] = [
+    const STEMS: [&str; 7] = [
+        "largerthan4gb",
         "outofmemory",
         "outofthememory",
         "allocationondevice",
@@ -132,6 +134,7 @@ fn head(input: &str) -> IResult<&str, Head> {
         preceded(tag("allocationondevice"), opt(index)).map(Head::MallocAsync),
         preceded(tag("invalidbuffersize:"), size).map(Head::MetalBuffer),
         value(Head::Cpu, cpu),
+        value(Head::IntelBuffer, tag("cannotallocatememoryblockwithsizelargerthan4gb")),
     ))
     .parse(input)
 }
@@ -232,6 +235,7 @@ fn assemble(head: Head, fields: &[Field], body: &str, whole: &str) -> Option<Fai
         Head::Caching(_) | Head::Missing => ("allocator", "CUDA out of memory"),
         Head::MallocAsync(_) => ("malloc-async", "CUDA out of memory"),
         Head::MetalBuffer(_) => ("mps-buffer", "A tensor exceeds Metal's largest buffer"),
+        Head::IntelBuffer => ("xpu-buffer", "A tensor exceeds the limit of 4 GiB"),
         Head::Cpu => ("cpu-allocator", "Out of host memory"),
     };
     match head {
@@ -243,6 +247,7 @@ fn assemble(head: Head, fields: &[Field], body: &str, whole: &str) -> Option<Fai
             (failure.device, failure.tried_is_exact) = (device, true);
         }
         Head::MetalBuffer(bytes) => (failure.backend, failure.tried) = (Backend::Mps, Some(bytes)),
+        Head::IntelBuffer => failure.backend = Backend::Xpu,
         Head::Cpu => {
             // Before 1.1 the request is in whole gigabytes, rounded down.
             let tried = failure.tried.filter(|&bytes| bytes > 0);

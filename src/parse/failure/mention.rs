@@ -100,7 +100,8 @@ pub fn is_quoted(line: &str, start: usize) -> bool {
     let is_indented = line.starts_with([' ', '\t', '+', '-', '│']);
     let opens_string =
         before.trim_start_matches(['f', 'r', '(']).starts_with(['"', '\'']) && !line.contains("\":");
-    let is_argument = before.ends_with("(\"") || before.ends_with("(f\"");
+    // An error that is printed with its wrappers looks like a call.
+    let is_argument = (before.ends_with("(\"") || before.ends_with("(f\"")) && !before.contains("Error: ");
     is_argument || (is_indented && (opens_string || before.starts_with("# ") || before.starts_with("//")))
 }
 

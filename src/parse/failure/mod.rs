@@ -7,6 +7,7 @@ mod tests;
 use super::allocator;
 pub use super::message::Failure;
 use super::signature::{self, Role, Signature};
+use super::summary::Table;
 use crate::scan::Scanned;
 use crate::text::{self, Line};
 
@@ -36,9 +37,10 @@ pub fn find(lines: &[Line]) -> Vec<Found> {
     let without_figures = candidates
         .iter()
         .filter(|(_, messages)| messages.iter().all(|message| message.failure.figures() == 0));
-    let mut matcher = signature::Matcher::new(lines, without_figures.map(|&(at, _)| at).collect());
+    let mut matcher = signature::Matcher::new(lines, without_figures.map(|&(at, _)| (at, &lines[at].text)));
 
     let mut taken = vec![false; lines.len()];
+    let mut unread = Vec::new();
     let mut found = Vec::new();
     for (at, messages) in candidates {
         if taken[at] {
@@ -53,6 +55,7 @@ pub fn find(lines: &[Line]) -> Vec<Found> {
             found.push(Found { at, failure, role: signature.role });
             continued
         } else {
+            unread.extend(messages.is_empty().then_some(at));
             let continued = messages.last().map_or(0, |message| message.continued);
             for allocator::Message { failure, .. } in messages {
                 let kind = signature::wrapper(text).map_or(failure.kind, |signature| signature.id.clone());
@@ -62,7 +65,50 @@ pub fn find(lines: &[Line]) -> Vec<Found> {
         };
         following(lines, at).take(continued).for_each(|next| taken[next] = true);
     }
+    found.iter().for_each(|found| taken[found.at] = true);
+    found.extend(wrapped(lines, &unread, &taken));
+    found.sort_by_key(|found| found.at);
     found
+}
+
+/// The signatures whose words a line break parts. `unread` lines have a stem, and no failure of their own.
+fn wrapped(lines: &[Line], unread: &[usize], taken: &[bool]) -> Vec<Found> {
+    let mut starts: Vec<usize> = unread.iter().flat_map(|&at| [at.saturating_sub(1), at]).collect();
+    starts.dedup();
+    starts.retain(|&at| {
+        let is_open = lines[at].text.ends_with(|c: char| c.is_ascii_alphanumeric() || ":,".contains(c));
+        is_open && following(lines, at).next() == Some(at + 1) && !taken[at] && !taken[at + 1]
+    });
+    let join = |at: usize| format!("{} {}", lines[at].text, lines[at + 1].text.trim_start());
+    let mut matcher = signature::Matcher::new(lines, starts.iter().map(|&at| (at, join(at))));
+    let read = |at: usize| {
+        let signature = matcher.first(at, |signature| {
+            let is_whole = lines[at..=at + 1].iter().any(|line| signature.start(&line.text).is_some());
+            // Common words may meet by chance.
+            let is_peculiar = !signature.everyday && signature.role != Role::StandIn;
+            is_peculiar && !is_whole && is_event(signature, &join(at))
+        })?;
+        let text = join(at);
+        let (failure, _) =
+            signature.read(&text, following(lines, at + 1).map(|next| lines[next].text.as_str()));
+        Some(Found { at, failure, role: signature.role })
+    };
+    starts.into_iter().filter_map(read).collect()
+}
+
+/// The failure that a `memory_summary()` table counts, at the first table with the highest count.
+pub fn counted(tables: &[Table]) -> Option<Found> {
+    let table = tables.iter().rev().max_by_key(|table| table.summary.ooms)?;
+    let ooms = table.summary.ooms.filter(|&ooms| ooms > 0)?;
+    // The table's sizes are of a later moment, so they are no figures of the failure.
+    let failure = Failure {
+        kind: "memory-summary".to_owned(),
+        title: "CUDA out of memory".to_owned(),
+        message: format!("CUDA OOMs: {ooms}"),
+        device: table.summary.device,
+        ..Failure::default()
+    };
+    Some(Found { at: table.at, failure, role: Role::Counted })
 }
 
 /// Whether the first of these few raw lines is a failure.

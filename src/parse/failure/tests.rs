@@ -88,3 +88,58 @@ fn signatures_capture_figures() {
     let nccl = "NCCL WARN Cuda failure 'out of memory'\nNCCL WARN Failed to CUDA calloc 6291456 bytes";
     assert_eq!(failures(nccl).iter().map(|failure| failure.tried).collect::<Vec<_>>(), [Some(6_291_456)]);
 }
+
+#[test]
+fn a_signature_survives_wrapping_quoting_and_wide_punctuation() {
+    for (kind, message) in [
+        ("cuda-error", "RuntimeError: CUDA error: out of memory"),
+        ("shm-bus-error", "RuntimeError: DataLoader worker (pid 41) is killed by signal: Bus error."),
+        ("vllm-no-cache-blocks", "ValueError: No available memory for the cache blocks."),
+        ("bnb-dispatch", "ValueError: Some modules are dispatched on the CPU or the disk."),
+    ] {
+        let wide = message.replace(": ", "：").replace('(', "（").replace(')', "）").replace('.', "。");
+        let quoted = ["> {}", "> > {}", "`{}`", "```{}```", "**{}**", "- {}", "I get \"{}\" at once"];
+        let quoted = quoted.map(|form| form.replace("{}", message));
+        let breaks =
+            message.match_indices(' ').map(|(at, _)| format!("> {}\n>{}", &message[..at], &message[at..]));
+        for text in breaks.chain(quoted).chain([wide]) {
+            let kinds: Vec<_> = failures(&text).into_iter().map(|failure| failure.kind).collect();
+            assert_eq!(kinds, [kind], "{text}");
+        }
+    }
+}
+
+#[test]
+fn a_retyped_message_keeps_its_figures() {
+    let message = "RuntimeError: CUDA out of memory. Tried to allocate 1.50 GiB (GPU 1; 8.00 GiB total capacity; \
+                   6.25 GiB already allocated; 1.00 GiB free; 6.50 GiB reserved in total by PyTorch)";
+    let figures = |text: &str| {
+        let [it] = &failures(text)[..] else { panic!("one failure in {text}") };
+        (it.device, [it.tried, it.capacity, it.allocated, it.free, it.reserved])
+    };
+    for (right, typed) in [
+        ("memory", "memery"),
+        ("to allocate", "to alocate"),
+        ("to allocate", "to allocat"),
+        ("Tried", "Try"),
+        ("Tried", "Tired"),
+        ("capacity", "capacityy"),
+        ("already", "alredy"),
+        (".", "。"),
+        ("; ", "；"),
+        ("1", "１"),
+    ] {
+        assert_eq!(figures(&message.replace(right, typed)), figures(message), "{typed}");
+    }
+}
+
+#[test]
+fn the_backend_is_the_one_that_the_message_names() {
+    for text in [
+        "XPU out of memory with batch=32. Reducing to batch=16 and retrying (1/3).",
+        "RuntimeError: Current platform can NOT allocate memory block with size larger than 4GB! Tried to allocate \
+         5.00 GiB (GPU  0; 15.11 GiB total capacity; 2.00 GiB already allocated; 2.10 GiB reserved in total by PyTorch)",
+    ] {
+        assert_eq!(failures(text)[0].backend, crate::report::Backend::Xpu, "{text}");
+    }
+}

@@ -98,6 +98,7 @@ impl<'a> Job<'a> {
             events: found.occurrences.iter().map(Occurrence::event).collect(),
             primary_event: found.primary,
             memory: gathered.card.as_ref().and_then(|card| memory::account(card, facts)),
+            holders: gathered.holders.clone(),
             tensor: gathered.tensor.clone(),
             trend: gathered.trend.clone(),
             gpus: gathered.gpus.clone(),

@@ -10,7 +10,7 @@ pub mod template;
 pub mod vocabulary;
 
 pub use catalogue::{Spec, spec};
-pub use cite::{Basis, Cite, CodeSite, qualified};
+pub use cite::{Basis, Cite, CodeSite, Spot, qualified};
 pub use expr::{Expression, kind_name};
 pub use lines::Lines;
 pub use store::{Fact, Facts, Kind, Value};

@@ -14,7 +14,7 @@ use crate::incident::{Incident, Scene};
 use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
 use crate::progress::{Survey, trend};
-use crate::report::{Gpu, TensorMatch, Trend};
+use crate::report::{Gpu, Holder, TensorMatch, Trend};
 use crate::settings::{self, Settings};
 use crate::source::Program;
 use crate::tensor;
@@ -23,6 +23,7 @@ use crate::tensor;
 pub struct Gathered {
     pub facts: Facts,
     pub card: Option<Card>,
+    pub holders: Vec<Holder>,
     pub trend: Option<Trend>,
     pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
@@ -56,10 +57,10 @@ pub fn gather(
     failure::bound_version(failure, &mut facts);
     survey.history.record(&mut facts);
     let gpus = smi::record(&survey, failure, &settings, &mut facts);
-    let trend = trend::record(&survey, failure, &mut facts);
+    let trend = trend::record(None, &survey, failure, &mut facts);
     model_name::record(&settings, &mut facts);
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);
     let tensor = failure.and_then(|failure| tensor::record(scene, &survey.modules, failure, &mut facts));
-    Gathered { facts, card, trend, gpus, tensor }
+    Gathered { facts, card, holders: Vec::new(), trend, gpus, tensor }
 }

@@ -122,7 +122,10 @@ fn unified(card: &Card, limit: u64) -> Option<Vec<MemoryPart>> {
 /// Splits the live tensors by the model's size. Sharded or offloaded models do not add up, and get no split.
 fn split(live: u64, facts: &Facts) -> Vec<MemoryPart> {
     let size = |name| facts.number(name).map(|bytes| bytes as u64);
-    let Some(weights) = size("model.weights").filter(|&weights| weights <= live) else { return Vec::new() };
+    let is_needed = size("held.total").is_none();
+    let Some(weights) = size("model.weights").filter(|&weights| is_needed && weights <= live) else {
+        return Vec::new();
+    };
     let stepped =
         facts.number("step").is_some_and(|step| step >= 1.0) && facts.text("phase") != Some("generation");
     let pass = facts.text("pass").or(facts.text("phase"));

@@ -10,9 +10,12 @@ use crate::report::Resource;
 use crate::size::{GIB, MIB};
 use crate::text::Line;
 
+const FEWEST_POINTS: usize = 3;
+
 #[derive(Clone, Copy)]
 pub struct Point<'a> {
-    pub line: &'a Line,
+    /// `None` in an input that has no lines.
+    pub line: Option<&'a Line>,
     pub position: Position,
     pub bytes: f64,
     /// How many gaps in the input come before it.
@@ -23,7 +26,35 @@ pub struct Series<'a> {
     pub quantity: Quantity,
     pub host: bool,
     device: Option<u32>,
+    /// The input that holds it.
+    pub file: &'a str,
     pub points: Vec<Point<'a>>,
+}
+
+/// Live memory over time, as measured inside the job.
+pub struct Timeline<'a> {
+    /// The input that holds it.
+    pub file: &'a str,
+    /// Its line, if that input has lines.
+    pub line: Option<&'a Line>,
+    /// It is of the machine's RAM, not of a GPU.
+    pub host: bool,
+    /// Where the run was, and the bytes in use.
+    pub readings: Vec<(Position, u64)>,
+}
+
+impl<'a> Timeline<'a> {
+    pub(super) fn series(&self) -> Option<Series<'a>> {
+        let point = |&(position, bytes): &(Position, u64)| Point {
+            line: self.line,
+            position,
+            bytes: bytes as f64,
+            stretch: 0,
+        };
+        let points: Vec<_> = self.readings.iter().map(point).collect();
+        let (quantity, host, file) = (Quantity::Allocated, self.host, self.file);
+        (points.len() >= FEWEST_POINTS).then_some(Series { quantity, host, device: None, file, points })
+    }
 }
 
 pub fn best<'a>(survey: &Survey<'_, 'a>, failure: Option<&Occurrence<'_>>) -> Option<Series<'a>> {
@@ -32,15 +63,19 @@ pub fn best<'a>(survey: &Survey<'_, 'a>, failure: Option<&Occurrence<'_>>) -> Op
     let mut all = collect(survey);
     for series in &mut all {
         // Memory rises while a job loads, and that is no trend.
-        if series.points.iter().filter(|point| point.position.working).count() >= 3 {
+        if series.points.iter().filter(|point| point.position.working).count() >= FEWEST_POINTS {
             series.points.retain(|point| point.position.working);
         }
         spread_evenly(&mut series.points);
     }
-    all.retain(|series| series.points.len() >= 3 && (series.host == on_host || failure.is_none()));
+    all.retain(|series| {
+        series.points.len() >= FEWEST_POINTS && (series.host == on_host || failure.is_none())
+    });
     all.into_iter().min_by_key(|series| {
         let is_elsewhere = device.is_some() && series.device.is_some() && series.device != device;
-        let is_others = failure.is_some_and(|failure| failure.line.writer != series.points[0].line.writer);
+        let is_others = failure
+            .zip(series.points[0].line)
+            .is_some_and(|(failure, line)| failure.line.writer != line.writer);
         let is_idle = series.points.iter().all(|point| point.bytes == 0.0);
         (
             series.host,
@@ -74,16 +109,18 @@ fn collect<'a>(survey: &Survey<'_, 'a>) -> Vec<Series<'a>> {
                 .entry((label.to_owned(), quantity, device, &line.writer, &line.place.file))
                 .or_insert(all.len());
             if slot == all.len() {
-                all.push(Series { quantity, host, device, points: Vec::new() });
+                all.push(Series { quantity, host, device, file: &line.place.file, points: Vec::new() });
             }
             let point = Point {
-                line,
+                line: Some(line),
                 position: survey.position(at),
                 bytes,
                 stretch: gaps.partition_point(|&gap| gap <= at),
             };
             // A bar's redraws repeat one reading.
-            all[slot].points.pop_if(|last| last.line.place == line.place && last.position == point.position);
+            all[slot].points.pop_if(|last| {
+                last.line.is_some_and(|last| last.place == line.place) && last.position == point.position
+            });
             all[slot].points.push(point);
         };
     let unit = guess_unit(&survey.readings);

@@ -1,9 +1,9 @@
 //! The shape of memory over time: flat, a step, growth or a spike.
 
 use super::history::Position;
-use super::series::{self, Point, Series};
+use super::series::{self, Point, Series, Timeline};
 use super::survey::Survey;
-use crate::fact::{Facts, Value};
+use crate::fact::{Cite, Facts, Spot, Value};
 use crate::incident::Occurrence;
 use crate::parse::readings::Quantity;
 use crate::report::{Trend, TrendKind, TrendPoint};
@@ -23,8 +23,14 @@ const COUNTERS: [(&str, Counter); 4] = [
     ("an epoch", |position| position.epoch),
 ];
 
-pub fn record(survey: &Survey<'_, '_>, failure: Option<&Occurrence<'_>>, facts: &mut Facts) -> Option<Trend> {
-    let series = series::best(survey, failure)?;
+/// Reads the `measured` timeline if it is long enough, or else the best series that the log prints.
+pub fn record<'a>(
+    measured: Option<&Timeline<'a>>,
+    survey: &Survey<'_, 'a>,
+    failure: Option<&Occurrence<'_>>,
+    facts: &mut Facts,
+) -> Option<Trend> {
+    let series = measured.and_then(Timeline::series).or_else(|| series::best(survey, failure))?;
     let mut points = &series.points[..];
     let mut kind = classify(&series, points)?;
     // Growth that begins with an evaluation hides behind a long, flat training run.
@@ -36,7 +42,10 @@ pub fn record(survey: &Survey<'_, '_>, failure: Option<&Occurrence<'_>>, facts: 
     let (first, last) = (points.first()?, points.last()?);
     let values = usage(&series, points);
     let rise = values.last()? - values.first()?;
-    let cites = [&last.line.place, &first.line.place];
+    let cites: [Cite; 2] = [last, first].map(|point| match point.line {
+        Some(line) => (&line.place).into(),
+        None => Spot::Entry(series.file.into()).into(),
+    });
     let size = |bytes: f64| show(bytes.abs() as u64);
     let (quantity, subject) = names(&series);
     let (grows, rises) =
@@ -56,7 +65,9 @@ pub fn record(survey: &Survey<'_, '_>, failure: Option<&Occurrence<'_>>, facts: 
         }
         TrendKind::Step => {
             let after = step_after(points, &values);
-            after.into_iter().for_each(|after| facts.set("trend.step_after", Value::text(after), cites));
+            after
+                .into_iter()
+                .for_each(|after| facts.set("trend.step_after", Value::text(after), cites.clone()));
             let when = after.map_or("", |after| {
                 if after == "evaluation" { " with an evaluation" } else { " after the first step" }
             });
@@ -67,7 +78,7 @@ pub fn record(survey: &Survey<'_, '_>, failure: Option<&Occurrence<'_>>, facts: 
                 let per_step = Some(rate).filter(|_| unit == COUNTERS[0].0);
                 per_step
                     .into_iter()
-                    .for_each(|rate| facts.set("trend.per_step", Value::Size(rate.round()), cites));
+                    .for_each(|rate| facts.set("trend.per_step", Value::Size(rate.round()), cites.clone()));
                 let full = per_step
                     .filter(|_| failure.is_some())
                     .and_then(|rate| full_at(&series, last, rate, facts));
@@ -88,16 +99,16 @@ pub fn record(survey: &Survey<'_, '_>, failure: Option<&Occurrence<'_>>, facts: 
         ("trend.readings", Value::Number(points.len() as f64)),
         ("trend.host", Value::Flag(series.host)),
     ] {
-        facts.set(name, value, cites);
+        facts.set(name, value, cites.clone());
     }
     if series.quantity != Quantity::Used || series.host {
-        facts.set("trend.live", Value::Flag(series.quantity <= Quantity::Used), cites);
+        facts.set("trend.live", Value::Flag(series.quantity <= Quantity::Used), cites.clone());
     }
     Some(Trend {
         kind,
         text,
         quantity: quantity.to_owned(),
-        file: last.line.place.file.to_string(),
+        file: series.file.to_owned(),
         points: sample(points),
     })
 }
@@ -228,7 +239,7 @@ fn sample(points: &[Point<'_>]) -> Vec<TrendPoint> {
     let kept = points.len().min(SAMPLE);
     let pick = |at: usize| &points[at * (points.len() - 1) / (kept - 1)];
     let point = |point: &Point<'_>| TrendPoint {
-        line: point.line.place.line,
+        line: point.line.map_or(0, |line| line.place.line),
         step: point.position.step,
         bytes: point.bytes as u64,
     };

@@ -1,7 +1,8 @@
 //! The phrases that formats share, free of any markup.
 
 use crate::report::{
-    Cause, Claim, Confidence, Event, Fix, Incident, Location, Outcome, Question, Report, Summary, Trend,
+    Cause, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, Outcome, Question, Report,
+    Summary, Trend,
 };
 use crate::size::{show, show_count};
 
@@ -70,9 +71,24 @@ pub fn citation(claim: &Claim, home: &str) -> String {
 }
 
 pub fn trend_citation(trend: &Trend, home: &str) -> String {
-    match trend.points.is_empty() {
-        true => String::new(),
-        false => lines_in(&trend.file, None, trend.points.iter().map(|point| point.line).collect(), home),
+    let lines: Vec<u64> = trend.points.iter().map(|point| point.line).filter(|&line| line > 0).collect();
+    if lines.is_empty() { String::new() } else { lines_in(&trend.file, None, lines, home) }
+}
+
+/// What a holder holds.
+pub fn holding(holder: &Holder) -> String {
+    let tensors = holder.count.map(|count| counted(count, "tensor"));
+    match holder.kind {
+        HolderKind::Weights => "weights".into(),
+        HolderKind::Gradients => "gradients".into(),
+        HolderKind::OptimizerState => "optimizer state".into(),
+        HolderKind::Activations => "the step under way".into(),
+        HolderKind::Graph => {
+            "graphs of earlier steps".to_owned() + &tensors.map(|it| format!(", in {it}")).unwrap_or_default()
+        }
+        HolderKind::Tensors if holder.label().is_none() => "other tensors".into(),
+        HolderKind::Tensors => tensors.unwrap_or_else(|| "tensors".into()),
+        HolderKind::Unknown => "not accounted for".into(),
     }
 }
 

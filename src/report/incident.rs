@@ -1,6 +1,6 @@
 //! What failed, and where.
 
-use super::{Advice, Cause, Gpu, MemoryAccount, NextStep, Question, TensorMatch, Trend};
+use super::{Advice, Cause, Gpu, Holder, MemoryAccount, NextStep, Question, TensorMatch, Trend};
 
 report_types! {
     /// The events that are the same failure: other ranks, re-raises and repeats.
@@ -39,6 +39,8 @@ report_types! {
         pub primary_event: usize,
         /// Who held the memory when it failed.
         pub memory: Option<MemoryAccount>,
+        /// Who held the live tensors, largest first, if that was measured.
+        pub holders: Vec<Holder>,
         /// The tensor that the failed request fits.
         pub tensor: Option<TensorMatch>,
         /// Memory over time, up to the failure.

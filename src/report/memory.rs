@@ -9,7 +9,7 @@ report_types! {
         pub total: u64,
         /// The parts that the message lets one tell apart. They add up to `total` unless `overcommitted`.
         pub parts: Vec<MemoryPart>,
-        /// An estimated split of the live tensors; empty if the model's size is unknown.
+        /// An estimated split of the live tensors; empty if the model's size is unknown, or if `holders` measure it.
         pub tensors: Vec<MemoryPart>,
         /// More is held than the device has, as when Windows spills into system RAM.
         pub overcommitted: bool,
@@ -60,6 +60,41 @@ report_types! {
         Rest,
     }
 
+    /// Someone who keeps live tensors on the device, as a census found.
+    pub struct Holder {
+        /// The path to it in the program, such as `store.chunks[*]`. The probe knows it.
+        pub name: Option<String>,
+        /// What it holds.
+        pub kind: HolderKind,
+        /// What it keeps alive. A tensor that several refer to counts for one of them.
+        pub bytes: u64,
+        /// In how many separate allocations.
+        pub count: Option<u64>,
+        /// The file that made the allocations, or that has the variable.
+        pub file: Option<String>,
+        /// The line in that file.
+        pub line: Option<u32>,
+    }
+
+    /// What a holder holds.
+    pub enum HolderKind {
+        /// Parameters and buffers.
+        Weights,
+        /// The parameters' gradients.
+        Gradients,
+        /// The optimizer's state.
+        OptimizerState,
+        /// The step under way: its inputs, and what it has computed and saved so far.
+        Activations,
+        /// Autograd graphs of earlier steps, with all that they saved.
+        Graph,
+        /// Other tensors, kept without a graph.
+        Tensors,
+        /// What could not be accounted for.
+        #[default]
+        Unknown,
+    }
+
     /// A tensor whose size fits the failed request.
     pub struct TensorMatch {
         /// A phrase that follows "fits", such as "8 × 256 × 50265 float32 logits".
@@ -90,7 +125,7 @@ report_types! {
 
     /// One reading of memory.
     pub struct TrendPoint {
-        /// The line that prints it.
+        /// The line that prints it; 0 in an input that has no lines.
         pub line: u64,
         /// The step at which it was taken.
         pub step: Option<u64>,
@@ -167,5 +202,17 @@ report_types! {
         pub total_allocated: Option<u64>,
         /// "Tot Freed": lifetime traffic.
         pub total_freed: Option<u64>,
+    }
+}
+
+impl Holder {
+    /// What a sentence calls it: its variable, or else its line.
+    pub(crate) fn label(&self) -> Option<String> {
+        self.name.as_ref().map(|name| format!("`{name}`")).or_else(|| self.place())
+    }
+
+    pub(crate) fn place(&self) -> Option<String> {
+        let file = self.file.as_ref()?;
+        Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
     }
 }

@@ -4,13 +4,16 @@ use colored::Color;
 
 use super::page::{Page, Tone, cut_end};
 use crate::render::words;
-use crate::report::{Gpu, MemoryAccount, MemoryPart, PartKind, Summary, Trend};
+use crate::report::{Gpu, Holder, MemoryAccount, MemoryPart, PartKind, Summary, Trend};
 use crate::size::show;
 
 const LONGEST_BAR: usize = 60;
 /// A part below this share of the bar gets no cell; one above it gets at least one.
 const SMALLEST_SHARE: f64 = 0.005;
 const MOST_PROCESSES_NAMED: usize = 3;
+const MOST_HOLDERS: usize = 4;
+/// A holder below this share of all is not worth a line.
+const SMALLEST_HOLDER: f64 = 0.02;
 const SPARK_CELLS: usize = 20;
 const SPARKS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 
@@ -108,6 +111,26 @@ pub fn split(page: &mut Page, account: &MemoryAccount) {
     }
 }
 
+/// The largest holders, one to a line, with their sizes in a column.
+pub fn holders(page: &mut Page, holders: &[Holder]) {
+    let total: f64 = holders.iter().map(|holder| holder.bytes as f64).sum();
+    let large = holders.iter().filter(|holder| holder.bytes as f64 >= SMALLEST_HOLDER * total).count();
+    let shown = page.some(holders, large.clamp(1, MOST_HOLDERS));
+    let column = shown.iter().map(|holder| show(holder.bytes).len()).max().unwrap_or_default();
+    for (position, holder) in shown.iter().enumerate() {
+        let label = page.label(if position == 0 { "held by  " } else { "         " });
+        let name = holder.name.as_ref().map(|name| words::clip(name, 200));
+        let name = name.map(|name| page.paint_words(Tone::Code, &name) + ": ").unwrap_or_default();
+        let lead = format!("{label}{:>column$}  ", show(holder.bytes));
+        page.cited(
+            &lead,
+            Tone::Plain,
+            &(name + &words::holding(holder)),
+            &holder.place().unwrap_or_default(),
+        );
+    }
+}
+
 pub fn trend(page: &mut Page, trend: &Trend, home: &str) {
     let readings: Vec<u64> = trend.points.iter().map(|point| point.bytes).collect();
     let line = page.paint(Tone::Tint(Color::Blue), &sparkline(&readings, SPARK_CELLS.min(page.width / 5)));
@@ -182,6 +205,39 @@ mod tests {
         assert_eq!(apportion(&[10_000, 2], 20), [20, 0]);
         assert_eq!(apportion(&[u64::MAX, u64::MAX], 10), [5, 5]);
         assert_eq!(apportion(&[1; 30], 10).iter().sum::<usize>(), 10);
+    }
+
+    #[test]
+    fn the_holders_that_matter_get_a_line_each() {
+        use crate::render::Options;
+        use crate::report::HolderKind;
+
+        let holder = |name: Option<&str>, kind, mebibytes: u64| Holder {
+            name: name.map(Into::into),
+            kind,
+            bytes: mebibytes << 20,
+            count: Some(216),
+            ..Holder::default()
+        };
+        let all = [
+            holder(Some("meter.sum"), HolderKind::Graph, 5711),
+            Holder {
+                file: Some("net.py".into()),
+                line: Some(9),
+                ..holder(None, HolderKind::Activations, 600)
+            },
+            holder(Some("model"), HolderKind::Weights, 6),
+        ];
+        let mut page = Page::new(&Options { width: 80, ..Options::default() });
+        holders(&mut page, &all);
+        assert!(page.abridged);
+        assert_eq!(
+            page.finish().lines().collect::<Vec<_>>(),
+            [
+                "  held by   5.58 GiB  meter.sum: graphs of earlier steps, in 216 tensors",
+                "             600 MiB  the step under way                                net.py:9",
+            ]
+        );
     }
 
     #[test]

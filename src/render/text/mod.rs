@@ -142,6 +142,7 @@ fn figures(page: &mut Page, incident: &Incident) {
     }
     request.iter().for_each(|request| page.paragraph(&page.label("asked for"), Tone::Plain, request));
     incident.memory.iter().for_each(|account| memory::split(page, account));
+    memory::holders(page, &incident.holders);
     incident.trend.iter().for_each(|trend| memory::trend(page, trend, words::home(incident)));
     memory::gpus(page, &incident.gpus);
 }

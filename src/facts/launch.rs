@@ -86,7 +86,8 @@ fn script(text: &str) -> Option<&str> {
     }
     let mut tokens = text.split_whitespace().map(|token| token.trim_matches(['*', '`', '!', '$']));
     tokens.find(|token| {
-        let program = file_name(token);
+        // Windows puts no space after its prompt.
+        let program = file_name(token).rsplit('>').next().unwrap_or_default();
         program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "python"
             || program == "python.exe"
             || libraries::commands().any(|command| command.split(' ').next() == Some(program))

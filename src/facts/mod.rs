@@ -52,13 +52,13 @@ pub fn gather(
     code::derive(program, frames, &mut settings, &mut facts);
 
     // The rest follows from all of them together.
+    model_name::record(&mut settings, &mut facts);
     settings::resolve(&settings, &mut facts);
     code::compare_batches(program, &mut facts);
     failure::bound_version(failure, &mut facts);
     survey.history.record(&mut facts);
     let gpus = smi::record(&survey, failure, &settings, &mut facts);
     let trend = trend::record(None, &survey, failure, &mut facts);
-    model_name::record(&settings, &mut facts);
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);
     let tensor = failure.and_then(|failure| tensor::record(scene, &survey.modules, failure, &mut facts));

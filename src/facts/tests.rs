@@ -385,3 +385,53 @@ fn a_models_own_predict_method_is_no_evaluation_while_it_trains() {
     check(&stack(&["train", "validate", "forward", "predict"]), "phase=evaluation");
     check(&stack(&["main", "forward", "predict"]), "phase=evaluation");
 }
+
+#[test]
+fn a_printed_configuration_gives_the_size() {
+    let config = "hidden_size: 4096\nnum_hidden_layers: 32\nnum_attention_heads: 32\nnum_key_value_heads: 8\n\
+                  intermediate_size: 14336\nvocab_size: 32000\n";
+    // Mistral 7B has 7,242 million and Mixtral 8x7B 46,703; their untied heads are 131 of those.
+    let millions = |log: &str| (facts_of(&crash(log)).number("model.parameters").unwrap() / 1e6).round();
+    assert_eq!(millions(config), 7110.0);
+    assert_eq!(millions(&format!("{config}num_local_experts: 8")), 46_570.0);
+}
+
+#[test]
+fn a_name_tells_how_the_weights_are_stored_and_what_comes_with_them() {
+    check(&crash("model_name: Qwen/Qwen3-32B-AWQ\ndtype: bfloat16"), "model.bits=4; model.weights=15.26 GiB");
+    for (name, bits) in [
+        ("Qwen2.5-7B-GPTQ-Int8", "8"),
+        ("DeepSeek-R1-w4a8", "4"),
+        ("DeepSeek-R1", "8"),
+        ("DeepSeek-R1-BF16", "16"),
+        ("gpt-oss-20b", "4"),
+    ] {
+        check(&crash(&format!("model_name: {name}\ndtype: bfloat16")), &format!("model.bits={bits}"));
+    }
+    check(&crash("model_name: FLUX.1-dev\ndtype: bfloat16"), "model.weights=31.25 GiB");
+}
+
+#[test]
+fn a_large_request_is_solved_as_a_share_or_as_tables_of_scores() {
+    let bare = |output: &str, size: &str| format!("{output}\n{}", FAILURE.replace("SIZE", size));
+    let zero = "deepspeed --include localhost:4,5,6,7 sft.py --model_name_or_path some-13b";
+    check(&bare(zero, "12.94 GiB"), "tensor.kind=shard; tensor.exact=false");
+    check(&bare(zero, "9.00 GiB"), "tensor.kind=unknown");
+    let image = "python txt2img.py --height 1280 --width 960";
+    check(
+        &bare(image, "10.99 GiB"),
+        "tensor.text=16 tables of attention scores over 19,200 positions, if in 16-bit",
+    );
+    check(&bare(image, "10.50 GiB"), "tensor.kind=unknown");
+}
+
+#[test]
+fn loading_is_over_once_a_server_has_weighed_the_model() {
+    let bar = "Loading safetensors checkpoint shards: 100% Completed | 4/4 [00:06<00:00,  1.60s/it]";
+    check(&crash(bar), "progress.stage=loading");
+    let end = "Load weight end. type=Net, avail mem=7.71 GB, mem usage=15.10 GB.";
+    check(
+        &crash(&format!("$ python -m sglang.launch_server\n{bar}\n{end}")),
+        "progress.stage=unknown; model.weights=15.10 GiB",
+    );
+}

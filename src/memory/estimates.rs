@@ -18,9 +18,13 @@ pub fn record(settings: &Settings, facts: &mut Facts) {
     if let Some(trainable) = facts.number("model.trainable").filter(|_| !facts.holds("uses.lora")) {
         facts.derive("model.parameters", Value::Number(trainable), &["model.trainable"]);
     }
+    if let Some(parameters) = parameters_by_dimensions(facts) {
+        facts.derive("model.parameters", Value::Number(parameters), &["model.hidden", "model.layers"]);
+    }
     let Some(parameters) = facts.number("model.parameters") else { return };
     let width = weight_bits(parameters, facts) / 8.0;
-    facts.derive("model.weights", Value::Size((parameters * width).round()), &["model.parameters"]);
+    let stored = parameters + facts.number("model.encoders").unwrap_or(0.0);
+    facts.derive("model.weights", Value::Size((stored * width).round()), &["model.parameters"]);
 
     // Quantized weights are frozen.
     let adapts = facts.holds("uses.lora") || width < 2.0;
@@ -36,6 +40,17 @@ pub fn record(settings: &Settings, facts: &mut Facts) {
     if let Some(state) = optimizer.and_then(|it| it.values.map(|values| values * state_width).or(it.bytes)) {
         facts.derive("model.optimizer_state", Value::Size(trainable * (state + master)), &from);
     }
+}
+
+/// One stack of transformer layers and one embedding, as a printed configuration describes them.
+fn parameters_by_dimensions(facts: &Facts) -> Option<f64> {
+    let of = |name: &str| facts.number(name);
+    let (hidden, mlp, heads) = (of("model.hidden")?, of("model.mlp")?, of("model.heads")?);
+    let attention = 2.0 * hidden * of("model.head_size")? * (heads + of("model.kv_heads").unwrap_or(heads));
+    // The classic block has two matrices and is four times as wide; a gated one has three.
+    let matrices = if mlp == 4.0 * hidden { 2.0 } else { 3.0 };
+    let width = of("model.experts").map_or(mlp, |experts| experts * of("model.expert_mlp").unwrap_or(mlp));
+    Some(of("model.layers")? * (attention + matrices * hidden * width) + of("model.vocabulary")? * hidden)
 }
 
 fn weight_bits(parameters: f64, facts: &Facts) -> f64 {

@@ -23,6 +23,7 @@ struct Family {
     vocabulary: Option<u64>,
     head_size: Option<u64>,
     /// The size that the bare name stands for.
+    published: Option<String>,
     default: Option<String>,
     #[serde(default)]
     sizes: BTreeMap<String, Size>,
@@ -32,6 +33,7 @@ struct Family {
 #[serde(deny_unknown_fields)]
 struct Size {
     millions: f64,
+    encoders: Option<u64>,
     hidden: Option<u64>,
     layers: Option<u64>,
     heads: Option<u64>,
@@ -56,8 +58,10 @@ impl Name {
     fn new(text: &str) -> Self {
         let (mut words, mut sizes) = (String::from(" "), Vec::new());
         for part in text.to_ascii_lowercase().split(|c: char| !c.is_ascii_alphanumeric() && c != '.') {
+            // `a3b` and `e4b` count only the active or the effective parameters.
+            let count = part.strip_prefix(['a', 'e']).unwrap_or(part);
             if SIZE_WORDS.contains(&part)
-                || part.starts_with(|c: char| c.is_ascii_digit()) && part.ends_with(['b', 'm'])
+                || count.starts_with(|c: char| c.is_ascii_digit()) && part.ends_with(['b', 'm'])
             {
                 sizes.push(part.to_owned());
                 continue;
@@ -113,6 +117,12 @@ pub fn short_name(path: &str) -> &str {
     known_part(path).or_else(|| path.rsplit(['/', '\\']).find(|part| !part.is_empty())).unwrap_or(path)
 }
 
+/// The format of the model's released weights, unless the name is that of a 16-bit conversion.
+pub fn published_format(name: &str) -> Option<&'static str> {
+    let name = Name::new(name);
+    name.family()?.published.as_deref().filter(|_| !name.words.contains(" 16 "))
+}
+
 /// The vocabularies of the families that a `modeling_X.py` of transformers serves.
 pub fn vocabularies(module: &str) -> Vec<u64> {
     let families = TABLE.family.iter().filter(|family| family.module.as_deref() == Some(module));
@@ -137,6 +147,7 @@ pub fn record(facts: &mut Facts) {
     for (fact, value) in [
         ("model.vocabulary", of_size(|size| size.vocabulary).or(family.and_then(|family| family.vocabulary))),
         ("model.head_size", of_size(|size| size.head_size).or(family.and_then(|family| family.head_size))),
+        ("model.encoders", of_size(|size| size.encoders).map(|millions| millions * 1_000_000)),
         ("model.hidden", of_size(|size| size.hidden)),
         ("model.layers", of_size(|size| size.layers)),
         ("model.heads", of_size(|size| size.heads)),
@@ -151,11 +162,15 @@ pub fn record(facts: &mut Facts) {
 mod tests {
     use super::*;
 
-    fn dimensions(model: &str) -> [Option<f64>; 2] {
+    fn facts_of(model: &str) -> Facts {
         let mut facts = Facts::default();
         facts.derive("model", Value::text(model), &[]);
         record(&mut facts);
-        ["model.vocabulary", "model.hidden"].map(|name| facts.number(name))
+        facts
+    }
+
+    fn dimensions(model: &str) -> [Option<f64>; 2] {
+        ["model.vocabulary", "model.hidden"].map(|name| facts_of(model).number(name))
     }
 
     #[test]
@@ -176,8 +191,41 @@ mod tests {
     }
 
     #[test]
+    fn counts_every_expert_and_tells_relatives_apart() {
+        for (model, billions) in [
+            ("Llama-4-Scout-17B-16E-Instruct", 107.8),
+            ("Llama-4-Maverick-17B-128E", 400.7),
+            ("Qwen3-30B-A3B", 30.5),
+            ("Qwen3-Next-80B-A3B-Instruct", 79.7),
+            ("Qwen1.5-MoE-A2.7B", 14.3),
+            ("DeepSeek-R1-0528-BF16", 671.0),
+            ("DeepSeek-R1-0528-Qwen3-8B", 8.2),
+            ("DeepSeek-R1-Distill-Llama-8B", 8.0),
+            ("Kimi-K2-Instruct", 1000.0),
+            ("Phi-4-multimodal-instruct", 5.3),
+            ("gemma-3n-E4B-it", 7.9),
+            ("whisper-large-v3-turbo", 0.8),
+            ("falcon-mamba-7b", 7.0),
+            ("black-forest-labs/FLUX.1-dev", 11.9),
+            ("stable-diffusion-xl-base-1.0", 2.6),
+            ("stable-diffusion-v1-5", 0.9),
+            ("Wan2.2-T2V-A14B-Diffusers", 28.6),
+        ] {
+            let found = facts_of(model).number("model.parameters").map(|count| (count / 1e8).round() / 10.0);
+            assert_eq!(found, Some(billions), "{model}");
+        }
+    }
+
+    #[test]
     fn look_alikes_get_no_dimensions() {
-        for model in ["camembert-base", "meta-llama/my-adapter", "adopt-net", "cycle_gan"] {
+        for model in [
+            "camembert-base",
+            "meta-llama/my-adapter",
+            "adopt-net",
+            "falcon-mamba-7b",
+            "Falcon-H1-7B",
+            "cycle_gan",
+        ] {
             assert_eq!(dimensions(model), [None, None], "{model}");
         }
     }

@@ -3,9 +3,9 @@
 use super::known_models;
 use crate::fact::{Facts, Value};
 use crate::parse::words::boolean;
-use crate::settings::{Origin, Settings, strongest};
+use crate::settings::{Origin, Setting, Settings, strongest};
 
-pub fn record(settings: &Settings, facts: &mut Facts) {
+pub fn record(settings: &mut Settings, facts: &mut Facts) {
     let known = |value: &str| {
         let path = value.split_whitespace().find(|token| known_models::is_known(token))?;
         Some(path.trim_end_matches('.').to_owned())
@@ -18,6 +18,11 @@ pub fn record(settings: &Settings, facts: &mut Facts) {
     // Such a name is often a run's or a folder's, so it outranks only a default.
     let firm = known.clone().filter(|(_, setting)| setting.origin > Origin::Default);
     if let Some((path, setting)) = firm.or(strongest([known, unknown])) {
-        facts.set("model", Value::text(known_models::short_name(&path)), setting.cites.clone());
+        let name = known_models::short_name(&path);
+        facts.set("model", Value::text(name), setting.cites.clone());
+        // A name such as `Qwen3-32B-AWQ` says how the weights are stored.
+        let value = format!("{name} {}", known_models::published_format(name).unwrap_or_default());
+        let stored = Setting { key: "quantization", value, ..setting.clone() };
+        settings.add(stored.implied());
     }
 }

@@ -91,6 +91,7 @@ impl<'a> History<'a> {
                 "request_ended" if !std::mem::take(&mut self.request_failed) => {
                     self.requests = Some((self.requests.map_or(0, |(count, _)| count) + 1, line));
                 }
+                "loaded_weights" => drop(self.stage.take_if(|(stage, _)| *stage == Stage::Loading)),
                 "resumed" if !self.working => self.resumed = Some(line),
                 _ => {}
             }

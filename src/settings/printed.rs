@@ -22,6 +22,8 @@ pub struct Reader<'a> {
     run: usize,
     /// "Batch size" below this banner is the evaluation's.
     under_evaluation_banner: usize,
+    /// The key that ended the last line, where a console wrapped a long dict in front of its value.
+    wrapped_key: Option<&'a str>,
 }
 
 impl<'a> Reader<'a> {
@@ -46,6 +48,12 @@ impl<'a> Reader<'a> {
             Label::Prose if is_dump(text) => self.pairs(line),
             _ => Vec::new(),
         };
+        let ending_key = body.strip_suffix("':").and_then(|front| Some(front.rsplit_once(", '")?.1));
+        if let Some(key) = std::mem::replace(&mut self.wrapped_key, ending_key)
+            && let (Some(name), Ok((_, value))) = (look_up(key), literal(body))
+        {
+            found.push(setting(name, key, value, line));
+        }
         // Beside `num_beams` a length limits the generated text, and a model's JSON names the format of its file,
         // which need not be the one that it is loaded in.
         found.retain(|it| {
@@ -292,6 +300,7 @@ mod tests {
             ),
             ("Namespace(batchSize=4, val_batch_size=64, model='gpt2')", "batch=4 eval:batch=64 model=gpt2"),
             ("{'train': {'batch_size': 8}, 'val': {'batch_size': 32}}", "batch=8 eval:batch=32"),
+            ("{'seq_len': 64, 'batch_size':\n    12, 'seed': 1}", "length=64 batch=12"),
             ("val_loader:\n  batch_size: 128\nseq_len: 512", "eval:batch=128 length=512"),
             ("val_dataloader = dict(\n    batch_size=2,\n)", "eval:batch=2"),
             ("{'bf16': {'enabled': True}, 'optimizer': {'type': 'AdamW'}}", "bf16=True optimizer=AdamW"),

@@ -6,7 +6,7 @@ use crate::libraries::LIBRARIES;
 use crate::parse::words::{boolean, contains_any, integers};
 
 /// The keys that are a fact as they stand.
-const COUNTS: [(&str, &str); 8] = [
+const COUNTS: [(&str, &str); 10] = [
     ("accumulation", "accumulation"),
     ("vocabulary", "model.vocabulary"),
     ("hidden", "model.hidden"),
@@ -15,6 +15,8 @@ const COUNTS: [(&str, &str); 8] = [
     ("kv_heads", "model.kv_heads"),
     ("head_size", "model.head_size"),
     ("mlp", "model.mlp"),
+    ("experts", "model.experts"),
+    ("expert_mlp", "model.expert_mlp"),
 ];
 
 pub fn resolve(settings: &Settings, facts: &mut Facts) {
@@ -167,11 +169,16 @@ fn format_of(value: &str) -> Option<&'static str> {
 
 fn quantized_bits(value: &str) -> Option<u64> {
     let value = value.to_ascii_lowercase();
-    match () {
-        () if value == "4" || contains_any(&value, &["awq", "gptq", "int4", "nf4", "fp4", "4bit"]) => Some(4),
-        () if value == "8" || contains_any(&value, &["int8", "fp8", "8bit", "w8a8"]) => Some(8),
-        _ => None,
-    }
+    let says = |bits: u64| {
+        let forms = ["int#", "fp#", "nf#", "#bit", "w#a", "q#_"];
+        value == bits.to_string()
+            || forms.iter().any(|form| value.contains(&form.replace('#', &bits.to_string())))
+    };
+    // These methods give 4 bits unless the name says otherwise.
+    [4, 8]
+        .into_iter()
+        .find(|&bits| says(bits))
+        .or(contains_any(&value, &["awq", "gptq", "exl2"]).then_some(4))
 }
 
 fn when_on<'s, T>(settings: &'s Settings, key: &str, meaning: T) -> Found<'s, T> {

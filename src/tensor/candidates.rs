@@ -10,7 +10,12 @@ use crate::parse::model::{self, Module};
 use crate::parse::traceback::Frame;
 use crate::parse::words::contains_any;
 use crate::place::Place;
-use crate::size::show_count;
+use crate::size::{show_count, show_count_roughly};
+
+/// How far the size in a model's name may be from its count of parameters.
+const ROUNDED_COUNT: f64 = 0.1;
+/// More than batch × heads is likely to be.
+const MAX_TABLES: u64 = 512;
 
 #[derive(Debug, Clone)]
 pub struct Candidate {
@@ -235,6 +240,52 @@ impl Search<'_, '_> {
                 found.push(Candidate { place: Some(line.place.clone()), ..candidate });
             }
         }
+    }
+
+    /// One rank's share of a flat buffer with a value for every weight, as ZeRO and FSDP keep them.
+    pub fn share(&self, tried: f64) -> Option<Candidate> {
+        let may_be_flat =
+            matches!(self.maker, Maker::Unknown | Maker::Weights | Maker::Gradient | Maker::Other);
+        let ranks =
+            self.whole("gpus").filter(|&gpus| gpus > 1 && may_be_flat && self.facts.holds("run.sharded"))?;
+        let stated = self.whole("model.trainable").or(self.whole("model.parameters"))? as f64;
+        ["float32", "16-bit"].into_iter().find_map(|dtype| {
+            let all = tried / width(dtype) * ranks as f64;
+            let text = format!(
+                "1/{ranks} of about {} weights in {dtype}, one rank's share",
+                show_count_roughly(all as u64)
+            );
+            let candidate =
+                Candidate::new("shard", vec![all as u64 / ranks], dtype, "", &["model.parameters", "gpus"]);
+            ((all / stated - 1.0).abs() <= ROUNDED_COUNT).then_some(Candidate {
+                text,
+                solved: Some(all as u64),
+                ..candidate
+            })
+        })
+    }
+
+    /// Attention scores over a known length, where only the number of tables (batch × heads) is open.
+    pub fn score_tables(&self, request: Request) -> Option<Candidate> {
+        matches!(self.maker, Maker::Unknown | Maker::Attention).then_some(())?;
+        // A diffusion model attends over its latent, an eighth of the image's sides, or over patches of two.
+        let sides = self.whole("input.height").zip(self.whole("input.width"));
+        let sides = sides.filter(|_| self.facts.holds("run.diffuses"));
+        let latents = sides.into_iter().flat_map(|(height, width)| {
+            [8, 16].map(|scale| ((height / scale).saturating_mul(width / scale), "input.height"))
+        });
+        let mut lengths = latents.chain(self.whole("length").map(|length| (length, "length")));
+        let dtype = *self.dtypes().last().filter(|_| self.dtypes() == ["float32"]).unwrap_or(&"16-bit");
+        lengths.find_map(|(length, from)| {
+            let each = (length as f64).powi(2) * width(dtype);
+            let tables = request.count(each).filter(|&tables| tables <= MAX_TABLES)?;
+            let text = format!(
+                "{tables} tables of attention scores over {} positions, if in {dtype}",
+                show_count(length)
+            );
+            let candidate = Candidate::new("attention", vec![tables, length, length], dtype, "", &[from]);
+            Some(Candidate { text, solved: Some(length), ..candidate })
+        })
     }
 
     /// A candidate with one unknown dimension, which is solved for.

@@ -69,7 +69,11 @@ fn search(
     let copy = copy_of_everything(tried, maker, facts);
     let found = Request::new(tried as u64, &failure.failure).and_then(|request| {
         let fitting = known.iter().find(|candidate| request.fits(candidate.bytes())).cloned();
-        fitting.or(copy.clone().filter(|_| equals_allocated(tried, facts))).or_else(|| search.solve(request))
+        let exact = fitting.or(copy.clone().filter(|_| equals_allocated(tried, facts)));
+        exact
+            .or_else(|| search.share(tried))
+            .or_else(|| search.solve(request))
+            .or_else(|| search.score_tables(request))
     });
     let count = known.len() + usize::from(copy.is_some());
     facts.set("tensor.candidates", Value::Number(count as f64), [&failure.line.place]);
@@ -78,7 +82,7 @@ fn search(
 
 fn equals_allocated(tried: f64, facts: &Facts) -> bool {
     // Both figures are rounded, and the weights' many tensors each a little.
-    let slack = if tried > GIB as f64 { 11 * MIB } else { 2 * MIB } as f64;
+    let slack = (if tried > GIB as f64 { 11 * MIB } else { 2 * MIB } as f64).max(tried / 500.0);
     facts.number("allocated").is_some_and(|allocated| (tried - allocated).abs() <= slack)
 }
 

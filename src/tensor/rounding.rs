@@ -39,6 +39,11 @@ impl Request {
         (self.least..=self.most).contains(&bytes)
     }
 
+    /// How many parts of this size make the request, if they are too large to fit by chance.
+    pub fn count(self, bytes_each: f64) -> Option<u64> {
+        self.solve(bytes_each, 1).filter(|_| bytes_each >= 16.0 * (self.most - self.least))
+    }
+
     /// The roundest `n` for which `n.pow(power) * bytes_each` fits.
     pub fn solve(self, bytes_each: f64, power: u8) -> Option<u64> {
         let root = |bytes: f64| if power == 2 { (bytes / bytes_each).sqrt() } else { bytes / bytes_each };

@@ -45,6 +45,7 @@ pub static SPECS: &[Spec] = &[
 
     Spec::new("model", Text, "The model's name."),
     Spec::new("model.parameters", Number, "How many parameters the model has."),
+    Spec::new("model.encoders", Number, "The parameters of the text encoders that come with an image or video model."),
     Spec::new("model.trainable", Number, "How many of the parameters are trained."),
     Spec::new("model.vocabulary", Number, "The width of the model's logits."),
     Spec::new("model.hidden", Number, "The model's hidden size."),
@@ -53,6 +54,8 @@ pub static SPECS: &[Spec] = &[
     Spec::new("model.kv_heads", Number, "The key and value heads in one layer."),
     Spec::new("model.head_size", Number, "The width of one attention head."),
     Spec::new("model.mlp", Number, "The width of the feed-forward block."),
+    Spec::new("model.experts", Number, "The experts in one layer of a mixture of experts."),
+    Spec::new("model.expert_mlp", Number, "The width of one expert."),
     Spec::new("model.bits", Number, "The bits in which one weight is stored."),
     Spec::new("model.weights", Size, "What one whole copy of the weights takes; an estimate unless the log prints it."),
     Spec::new("model.gradients", Size, "What the gradients take, unsharded; an estimate."),
@@ -95,7 +98,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("trend.host", Flag, "The readings are of the machine's RAM, not of a GPU."),
     Spec::new("trend.step_after", Text, "What a single rise follows: first-step or evaluation."),
 
-    Spec::new("tensor.kind", Text, "What the request fits: logits, attention, feature_map, weight, all_weights, kv_cache, pairs or stated."),
+    Spec::new("tensor.kind", Text, "What the request fits: logits, attention, feature_map, weight, all_weights, shard, kv_cache, pairs or stated."),
     Spec::new("tensor.text", Text, "That tensor as a phrase that follows \"fits\"."),
     Spec::new("tensor.exact", Flag, "Every dimension of that tensor was known; a solved one always fits and proves nothing."),
     Spec::new("tensor.tokens", Number, "The tokens, or the sequence length, that were solved for."),

@@ -13,7 +13,7 @@ fn facts_of(program: &Program, frames: &[Frame]) -> Facts {
     derive(program, frames, &mut settings, &mut facts);
     crate::settings::resolve(&settings, &mut facts);
     compare_batches(program, &mut facts);
-    crate::memory::model_name::record(&settings, &mut facts);
+    crate::memory::model_name::record(&mut settings, &mut facts);
     facts
 }
 

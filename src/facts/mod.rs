@@ -13,6 +13,7 @@ use crate::fact::{Facts, Supplied};
 use crate::incident::{Incident, Scene};
 use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
+use crate::place::Place;
 use crate::progress::{Survey, trend};
 use crate::report::{Gpu, Holder, TensorMatch, Trend};
 use crate::settings::{self, Settings};
@@ -45,10 +46,15 @@ pub fn gather(
     failure::describe_scene(scene, &mut facts);
     let card =
         incident.zip(failure).map(|(incident, failure)| failure::describe(incident, failure, &mut facts));
-    let survey = Survey::of(scene, failure, &facts, &mut settings);
+    let mut survey = Survey::of(scene, failure, &facts, &mut settings);
+    // What a notebook printed of a model that is gone says nothing of the one that failed.
+    let abandoned = failure.map(|failure| program.abandoned_cells(&failure.line.place)).unwrap_or_default();
+    let is_current = |place: &Place| place.cell.is_none_or(|cell| !abandoned.contains(&cell));
+    survey.modules.retain(|module| is_current(&module.line.place));
     launch::record(&survey, frames, &mut settings, &mut facts);
-    model::record(&survey, &mut settings, &mut facts);
+    model::record(&survey, &is_current, &mut settings, &mut facts);
     summary::record(scene, failure, &mut facts);
+    code::record_text(program, &is_current, &mut facts);
     code::derive(program, frames, &mut settings, &mut facts);
 
     // The rest follows from all of them together.

@@ -3,13 +3,19 @@
 use crate::fact::{Cite, Facts, Value};
 use crate::parse::model::{Module, parameters, shapes};
 use crate::parse::words::contains_any;
+use crate::place::Place;
 use crate::progress::Survey;
 use crate::settings::{Origin, Setting, Settings};
 use crate::text::Line;
 
-pub fn record(survey: &Survey<'_, '_>, settings: &mut Settings, facts: &mut Facts) {
+pub fn record(
+    survey: &Survey<'_, '_>,
+    is_current: &dyn Fn(&Place) -> bool,
+    settings: &mut Settings,
+    facts: &mut Facts,
+) {
     printed(&survey.modules, settings, facts);
-    counts(survey, settings, facts);
+    counts(survey, is_current, settings, facts);
     inputs(survey, settings);
 }
 
@@ -38,9 +44,14 @@ fn inputs(survey: &Survey<'_, '_>, settings: &mut Settings) {
     }
 }
 
-fn counts(survey: &Survey<'_, '_>, settings: &mut Settings, facts: &mut Facts) {
-    let counted: Vec<_> =
-        survey.remarks.iter().filter_map(|&(_, line)| Some((parameters(&line.text)?, line))).collect();
+fn counts(
+    survey: &Survey<'_, '_>,
+    is_current: &dyn Fn(&Place) -> bool,
+    settings: &mut Settings,
+    facts: &mut Facts,
+) {
+    let current = survey.remarks.iter().filter(|(_, line)| is_current(&line.place));
+    let counted: Vec<_> = current.filter_map(|&(_, line)| Some((parameters(&line.text)?, line))).collect();
     // A GAN prints a count for each network, under a label of its own. Ranks repeat the same label.
     let mut networks: Vec<(String, f64, &Line)> = Vec::new();
     let mut largest: Option<(f64, &Line)> = None;

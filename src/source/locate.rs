@@ -1,6 +1,7 @@
 //! Matches a traceback's frames to lines of the code.
 
-use super::{Listing, Origin, Program};
+use super::record::Model;
+use super::{Listing, Origin, Program, Span};
 use crate::parse::traceback::Frame;
 use crate::place::{Place, shared_suffix};
 
@@ -26,6 +27,22 @@ impl Program {
             let row = listing.rows.iter().position(|row| row.place == *place && !row.is_filler)?;
             Some(listing.line(row).trim())
         })
+    }
+
+    /// The notebook cells before the `failure`'s whose models had all been let go of by then.
+    pub fn abandoned_cells(&self, failure: &Place) -> Vec<u32> {
+        let cell = |span: Span| {
+            let listing = &self.listings[span.listing];
+            listing.rows[*listing.rows_of(span.range).start()]
+                .place
+                .cell
+                .filter(|_| listing.name == failure.file)
+        };
+        let is_gone = |model: &Model| model.dropped.and_then(cell).is_some_and(|at| Some(at) <= failure.cell);
+        let (gone, kept): (Vec<&Model>, Vec<&Model>) =
+            self.record.models.iter().partition(|model| is_gone(model));
+        let cells = gone.iter().filter_map(|model| cell(model.made)).filter(|at| Some(*at) < failure.cell);
+        cells.filter(|at| kept.iter().all(|model| cell(model.made) != Some(*at))).collect()
     }
 
     /// The rows that fit a frame best. There are several when the same statement stands in several places.

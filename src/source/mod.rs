@@ -17,7 +17,7 @@ mod trace;
 
 use files::Parsed;
 pub use listing::{Listing, Origin, Span};
-pub use names::work as work_named;
+pub use names::{in_text as names_in, work as work_named};
 use record::Record;
 
 use crate::parse::traceback::Frame;

@@ -12,7 +12,7 @@ const MODELS: &str = "encoder decoder generator discriminator classifier backbon
     student policy actor critic vae autoencoder bert roberta gpt llm lstm gru rnn cnn gnn gcn mlp vgg vit detector";
 const VERBS: &str = "get build create load make init save train test eval evaluate run is unwrap prepare setup \
     update validate wrap data reset";
-const LOSSES: &str = "loss criterion crit criteria mse mae bce xent nll objective entropy";
+const LOSSES: &str = "loss criterion crit criteria mse mae ce bce xent nll objective entropy";
 const SETS: &str =
     "x xs set data dataset features feats images imgs inputs seq seqs sequences encodings tokens ids";
 const BULKY: &str = "hidden hiddens activation activations attentions fmap maps recon reconstruction reconstructed \
@@ -106,13 +106,17 @@ fn names_model(word: &str) -> bool {
     word.ends_with("net") || word.ends_with("model") || among(word, MODELS)
 }
 
+pub fn is_action(name: &str) -> bool {
+    words(name).first().is_some_and(|word| among(word, VERBS))
+}
+
 pub fn is_model(name: &str) -> bool {
     let words = words(name);
     let head = words.iter().rfind(|word| word.len() > 2 && !among(word, "ema conv ddp"));
     let is_class = last(name).starts_with(char::is_uppercase);
-    let is_action = words.first().is_some_and(|word| among(word, VERBS));
+
     among(last(name), "G D netg netd")
-        || !is_class && !is_action && head.is_some_and(|word| names_model(word))
+        || !is_class && !is_action(name) && head.is_some_and(|word| names_model(word))
 }
 
 /// Whether calling this gives a model, as `resnet50` or `build_model` does.
@@ -129,7 +133,8 @@ pub fn builds_model(path: &str) -> bool {
 
 pub fn is_loss(name: &str) -> bool {
     let words = words(name);
-    let is_loss = any_of(&words, LOSSES) || words.iter().any(|word| word.ends_with("loss"));
+    let is_loss = any_of(&words, LOSSES)
+        || words.iter().any(|word| word.ends_with("loss") || word.starts_with("lossf"));
     is_loss && !any_of(&words, "scaler meter log plot print reduce history update")
 }
 
@@ -183,7 +188,4 @@ mod tests {
             assert!(!is_model(name), "{name}");
         }
     }
-
-    #[test]
-    fn reads_settings() {}
 }

@@ -12,10 +12,20 @@ pub struct Record {
     pub visits: Vec<Visit>,
     pub sightings: Vec<Sighting>,
     pub settings: Vec<Setting>,
+    /// Each model that a notebook or a script binds to a global name.
+    pub models: Vec<Model>,
     /// Every layer of a known size.
     pub layers: Vec<Layer>,
     /// The parameters of the models that run, if every layer of them is known.
     pub parameters: Option<f64>,
+}
+
+#[derive(Debug)]
+pub struct Model {
+    pub id: usize,
+    pub made: Span,
+    /// The statement after which no name holds it.
+    pub dropped: Option<Span>,
 }
 
 /// The two kinds of work, and the data for each.
@@ -64,6 +74,8 @@ pub struct Pass {
     pub input: Option<Vec<f64>>,
     pub output: Bulk,
     pub is_parallel: bool,
+    /// Only its use suggests that what is called is a model.
+    pub is_inferred: bool,
     /// It left a graph.
     pub records: bool,
     /// A backward pass goes through it.
@@ -161,7 +173,14 @@ pub enum Sign {
     FrameworkEvaluates,
     FrameworkCollects,
     FrameworkCollectsLarge,
-    FrameworkKeeps,
+    KeepsTensors,
+    MayKeepGraph,
+    MayRecordGraph,
+    RemakesModel,
+    DeletesModelOnly,
+    AllPairs,
+    HugeTensor,
+    CastsOnGpu,
     LossOnGathered,
     PartWrapped,
     ProcessGroup,

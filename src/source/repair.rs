@@ -110,6 +110,8 @@ fn straighten(line: &str) -> String {
         _ => c,
     });
     let line = plain.collect::<String>().replace('…', "...").replace("async=", "non_blocking=");
+    let is_bold = line.trim_start().starts_with("**") && line.ends_with("**");
+    let line = if is_bold { line.replacen("**", "", 1).trim_end_matches('*').to_owned() } else { line };
     line.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"")
 }
 

@@ -13,7 +13,7 @@ use super::Span;
 use super::files::Parsed;
 use super::python::{Object, ObjectId, Project, Slot, Value};
 use super::record::{Record, Sign};
-use super::torch::{self, Lineage, State};
+use super::torch::{self, Lineage, State, Usage};
 
 /// How deep statements, expressions and calls may nest together before a value counts as unknown.
 const MAX_DEPTH: usize = 100;
@@ -31,20 +31,24 @@ pub const BYTES_PER_COPY: usize = 32;
 
 /// `None` if the code takes too much effort. Half a trace would show faults that the other half mends.
 pub fn run(parsed: &[Parsed]) -> Option<Record> {
+    if parsed.is_empty() || torch::is_other_framework(parsed) {
+        return Some(Record::default());
+    }
+    match follow(parsed, Usage::default())? {
+        (_, Some(lesson)) => Some(follow(parsed, lesson)?.0),
+        (record, None) => Some(record),
+    }
+}
+
+fn follow(parsed: &[Parsed], usage: Usage) -> Option<(Record, Option<Usage>)> {
     let bytes: usize = parsed.iter().map(|parsed| parsed.listing.text.len()).sum();
     let project = Project::new(parsed.iter().map(|parsed| &*parsed.listing.name));
-    let mut tracer = Tracer {
-        parsed,
-        project,
-        fuel: MAX_FUEL.min(BASE_FUEL + FUEL_PER_BYTE * bytes),
-        ..Tracer::default()
-    };
-    if !parsed.is_empty() && !torch::is_other_framework(parsed) {
-        tracer.run_modules();
-        tracer.run_uncalled();
-        tracer.conclude();
-    }
-    (!tracer.is_exhausted()).then_some(tracer.record)
+    let fuel = MAX_FUEL.min(BASE_FUEL + FUEL_PER_BYTE * bytes);
+    let mut tracer = Tracer { parsed, project, fuel, usage, ..Tracer::default() };
+    tracer.run_modules();
+    tracer.run_uncalled();
+    let lesson = tracer.conclude();
+    (!tracer.is_exhausted()).then_some((tracer.record, lesson))
 }
 
 #[derive(Default)]
@@ -67,6 +71,7 @@ pub struct Tracer<'a> {
     pub frame: Frame,
     pub callers: Vec<Frame>,
     pub state: State,
+    pub usage: Usage,
     pub loops: torch::Loops,
     pub holdings: torch::Holdings,
     pub checkpoints: Vec<torch::Checkpoint>,

@@ -23,6 +23,13 @@ pub const SPECS: &[Spec] = &[
         Flag,
         "Recurrent state, a buffer or a moving average is updated from itself with its graph.",
     ),
+    Spec::new(
+        "code.may_keep_graph",
+        Flag,
+        "What looks like a model's output is summed or collected undetached.",
+    ),
+    Spec::new("code.remakes_model", Flag, "Pasted code makes a model anew for each round, request or trial."),
+    Spec::new("code.deletes_model_only", Flag, "Pasted code deletes a model, but not its optimizer."),
     Spec::new("code.retain_graph", Flag, "A loop passes retain_graph=True, and no second backward needs it."),
     Spec::new("code.logs_tensor", Flag, "A tensor with its graph is handed to a logger."),
     Spec::new("code.kept_name", Text, "The variable that holds the kept graph or tensors."),
@@ -45,6 +52,11 @@ pub const SPECS: &[Spec] = &[
         "A whole validation or test set goes through the model in one call.",
     ),
     Spec::new("code.eval_without_no_grad", Flag, "Evaluation or inference runs while autograd is recording."),
+    Spec::new(
+        "code.may_record_graph",
+        Flag,
+        "Pasted code runs a model, and shows no training and no no_grad.",
+    ),
     Spec::new("code.eval_under_no_grad", Flag, "All evaluation runs under no_grad or inference_mode."),
     Spec::new("code.collects_predictions", Flag, "Evaluation collects its outputs on the GPU."),
     Spec::new(
@@ -84,6 +96,14 @@ pub const SPECS: &[Spec] = &[
     ),
     Spec::new("code.retries_in_except", Flag, "A failed step is retried inside its except block."),
     // The model and its inputs.
+    Spec::new(
+        "code.trains_on_whole_set",
+        Flag,
+        "Pasted code trains on the whole set at once, without batches.",
+    ),
+    Spec::new("code.all_pairs", Flag, "One tensor holds a value for every pair of rows."),
+    Spec::new("code.huge_tensor", Flag, "The sizes of a new tensor come to 4 GiB or more."),
+    Spec::new("code.casts_on_gpu", Flag, "A pretrained model is cast to 16 bits only once it is on the GPU."),
     Spec::new("code.manual_attention", Flag, "Attention scores are computed as a matrix, by hand."),
     Spec::new("code.variable_size_inputs", Flag, "Batches are padded or built so that their size varies."),
     Spec::new("code.large_layers", Number, "How many layers have at least 1 GiB of float32 weights."),

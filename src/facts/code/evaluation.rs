@@ -67,6 +67,22 @@ impl<'r> Reader<'r> {
             self.sighted(Sign::WholeSetLoader).into_iter().chain(whole).collect(),
         );
 
+        let is_pasted = |pass: &&Pass| self.program.origin(pass.span) == Origin::Paste;
+        let pasted = || self.record.passes.iter().filter(is_pasted);
+        let is_unbatched = |pass: &&Pass| {
+            pass.is_visited && pass.whole.is_some() && !self.around(pass.in_loop).any(|it| it.over_data)
+        };
+        self.flag(
+            "code.trains_on_whole_set",
+            pasted().filter(is_unbatched).map(|pass| pass.span.into()).collect(),
+        );
+        let is_bare = |pass: &&Pass| pass.records && pass.grad == Grad::On && self.work(pass).is_none();
+        let bare = pasted().filter(is_bare).filter(|pass| self.hints.listings[pass.span.listing].only_infers);
+        let mut bare: Vec<Site> =
+            bare.map(|pass| pass.span.into()).chain(self.sighted(Sign::MayRecordGraph)).collect();
+        bare.retain(|site| !self.hints.listings[site.span.listing].no_grad);
+        self.flag("code.may_record_graph", bare);
+
         let mut recording: Vec<&&Pass> = passes.iter().filter(|pass| self.records_needlessly(pass)).collect();
         recording.sort_by_key(|pass| !self.around(pass.in_loop).any(|outer| outer.over_data));
         let wrapped = |pass: &Pass| Site {

@@ -1,5 +1,6 @@
 //! What is asked of the whole program for each pass or kept value. Looking it up once keeps the time linear.
 
+use crate::parse::words::contains_any;
 use crate::source::record::{Sign, Split};
 use crate::source::{Listing, Program};
 
@@ -16,6 +17,8 @@ pub struct Words {
     /// The offset of the last call that reads a result.
     pub last_reading: Option<usize>,
     pub training: bool,
+    /// It sets a model up, and has nothing at all to do with training.
+    pub only_infers: bool,
     pub no_grad: bool,
 }
 
@@ -39,7 +42,12 @@ impl Words {
         Self {
             last_reading: readings.iter().filter_map(|sign| text.rfind(sign)).max(),
             training: text.contains("optim") || text.contains("epoch"),
-            no_grad: text.contains("no_grad") || text.contains("inference_mode"),
+            only_infers: contains_any(text, &["cuda", "device", ".to(", ".eval()", "pretrained"])
+                && !contains_any(
+                    &text.replace("pretrained", ""),
+                    &["optim", "epoch", "oss", "crit", "train", "grad"],
+                ),
+            no_grad: contains_any(text, &["no_grad", "inference_mode", "set_grad_enabled(False"]),
         }
     }
 }

@@ -9,6 +9,7 @@ mod sites;
 #[cfg(test)]
 mod tests;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use self::hints::Hints;
@@ -16,9 +17,10 @@ pub use self::settings::compare_batches;
 use self::sites::Site;
 use crate::fact::{Cite, Facts, Lines, Value};
 use crate::parse::traceback::Frame;
+use crate::place::Place;
 use crate::settings::Settings;
 use crate::source::record::{Record, Sign};
-use crate::source::{Program, Span};
+use crate::source::{Program, Span, names_in};
 
 /// A traceback's innermost frames are enough to tell what was running.
 const MAX_FRAMES: usize = 12;
@@ -34,16 +36,40 @@ const SIGNS: &[(&str, Sign)] = &[
     ("code.retries_in_except", Sign::RetriesInExcept),
     ("code.manual_attention", Sign::ManualAttention),
     ("code.variable_size_inputs", Sign::VariableSize),
+    ("code.remakes_model", Sign::RemakesModel),
+    ("code.deletes_model_only", Sign::DeletesModelOnly),
+    ("code.all_pairs", Sign::AllPairs),
+    ("code.huge_tensor", Sign::HugeTensor),
+    ("code.casts_on_gpu", Sign::CastsOnGpu),
 ];
+
+/// Records the code's text, but for the imports that only cells which are no longer current have used.
+pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts: &mut Facts) {
+    if program.listings.is_empty() {
+        return;
+    }
+    let lines: Vec<_> = program.listings.iter().flat_map(|listing| listing.code()).collect();
+    let is_import = |text: &str| text.starts_with("import ") || text.starts_with("from ");
+    let names = |current: bool| -> HashSet<&str> {
+        let uses = lines.iter().filter(|(text, place)| !is_import(text) && is_current(place) == current);
+        uses.flat_map(|(text, _)| names_in(text)).filter(|name| !name.is_empty()).collect()
+    };
+    let former = names(false);
+    let current = if former.is_empty() { HashSet::new() } else { names(true) };
+    let is_stale = |text: &str| {
+        is_import(text)
+            && names_in(text).any(|name| former.contains(name))
+            && !names_in(text).any(|name| current.contains(name))
+    };
+    let first = lines.first().map(|(_, place)| *place);
+    facts.set("code.present", Value::Flag(true), first);
+    let lines = Lines::new(lines.iter().copied().filter(|(text, _)| !is_stale(text)));
+    facts.set("code.text", Value::Lines(Arc::new(lines)), first);
+}
 
 /// Records what the code shows. `frames` is the failure's traceback, empty if there is none.
 pub fn derive(program: &Program, frames: &[Frame], settings: &mut Settings, facts: &mut Facts) {
-    let is_present = !program.listings.is_empty();
-    if is_present {
-        let lines = || program.listings.iter().flat_map(|listing| listing.code());
-        let first = lines().next().map(|(_, place)| place);
-        facts.set("code.present", Value::Flag(true), first);
-        facts.set("code.text", Value::Lines(Arc::new(Lines::new(lines()))), first);
+    if !program.listings.is_empty() {
         Reader::new(program, facts, false).read(frames, settings);
     }
     let unseen = frames.iter().rev().filter(|frame| frame.is_users).take(MAX_FRAMES);

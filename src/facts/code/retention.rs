@@ -13,6 +13,8 @@ use crate::source::record::{Bulk, Change, Grad, Held, Keeping, Kept, Sign, Split
 enum Fault {
     State,
     UnvisitedGraph,
+    /// One of those two, if what is used like a model is one.
+    LikelyGraph,
     Models,
     Tensors,
     Predictions,
@@ -23,10 +25,16 @@ impl Reader<'_> {
     pub(super) fn retention(&mut self) {
         let mut faults: Vec<(Fault, &Kept)> =
             self.record.kept.iter().filter_map(|kept| Some((self.fault(kept)?, kept))).collect();
+        for (fault, kept) in faults.iter_mut().filter(|(fault, _)| *fault <= Fault::UnvisitedGraph) {
+            let pass = kept.pass.map(|pass| &self.record.passes[pass]);
+            if pass.is_some_and(|pass| pass.is_inferred && !pass.is_visited && pass.mode.is_none()) {
+                *fault = Fault::LikelyGraph;
+            }
+        }
         // A tensor that is kept with its activations is one fault, not two.
         let graphs: HashSet<_> = faults
             .iter()
-            .filter(|(fault, _)| *fault <= Fault::UnvisitedGraph)
+            .filter(|(fault, _)| *fault <= Fault::LikelyGraph)
             .map(|(_, kept)| kept.span)
             .collect();
         faults.retain(|(fault, kept)| *fault <= Fault::Models || !graphs.contains(&kept.span));
@@ -46,11 +54,13 @@ impl Reader<'_> {
         ] {
             self.flag(name, sites(self, &|fault, _| fault == wanted));
         }
+        let likely = sites(self, &|fault, _| fault == Fault::LikelyGraph);
+        self.flag("code.may_keep_graph", [likely, self.sighted(Sign::MayKeepGraph)].concat());
         let piles = sites(self, &|fault, kept| {
             fault == Fault::Tensors
                 || fault == Fault::Predictions && kept.bulk == Bulk::Large && !self.hints.trains
         });
-        self.flag("code.keeps_tensors", [piles, self.sighted(Sign::FrameworkKeeps)].concat());
+        self.flag("code.keeps_tensors", [piles, self.sighted(Sign::KeepsTensors)].concat());
         let predictions = sites(self, &|fault, _| fault == Fault::Predictions);
         self.flag("code.collects_predictions", [predictions, self.sighted(Sign::FrameworkCollects)].concat());
         let large = sites(self, &|fault, kept| fault == Fault::Predictions && kept.bulk == Bulk::Large);

@@ -10,6 +10,7 @@ const STEP: &str =
 
 fn facts_of(program: &Program, frames: &[Frame]) -> Facts {
     let (mut facts, mut settings) = (Facts::default(), Settings::default());
+    record_text(program, &|_| true, &mut facts);
     derive(program, frames, &mut settings, &mut facts);
     crate::settings::resolve(&settings, &mut facts);
     compare_batches(program, &mut facts);

@@ -47,6 +47,8 @@ impl<'a> Reader<'a> {
         let text = text.strip_prefix("+ ").unwrap_or(text);
         if text.is_empty() {
             self.heading_so_far.clear();
+            // Code that stands apart from the error is the end of the user's own paste.
+            self.loose_code = None;
             self.in_frame = false;
             return false;
         }
@@ -65,7 +67,8 @@ impl<'a> Reader<'a> {
         let in_traceback = self.open.is_some() && !line.text.starts_with("    ");
         let exception = line::exception(text.strip_prefix("E ").map_or(text, str::trim_start), in_traceback);
         if is_failure || (exception.is_some() && !is_boxed) {
-            self.start_if_needed(at, loose_code);
+            // Above a sentence that only quotes the message, code is no frame.
+            self.start_if_needed(at, loose_code.filter(|_| exception.is_some() || !text.contains('`')));
             self.end(at, exception, done);
             self.in_frame = false;
         } else if has_frames

@@ -136,7 +136,10 @@ impl<'a> Tracer<'a> {
                 let owner = self.eval(&item.value);
                 self.trim(&owner);
             }
-            _ => self.bind(target, Value::default(), None),
+            _ => {
+                self.on_delete(self.source(target));
+                self.bind(target, Value::default(), None);
+            }
         }
     }
 

@@ -37,6 +37,15 @@ impl Tracer<'_> {
         match name {
             "load" if &*call.path == "torch.load" => Some(self.load(call)),
             "from_pretrained" | "from_config" => self.pretrained(call),
+            "load" if call.path.ends_with("hub.load") && self.text(call.span).contains("yolo") => {
+                let model = self.foreign_model(call);
+                self.objects[model.object()?].nature.maker = Some("YOLO".into());
+                Some(model)
+            }
+            "to_dense_adj" => {
+                self.see(Sign::AllPairs, call.span);
+                None
+            }
             "YOLO" => Some(self.foreign_model(call)),
             _ if name.ends_with("TrainingArguments") || among(name, "SFTConfig DPOConfig GRPOConfig") => {
                 Some(self.training_arguments(call))
@@ -91,6 +100,11 @@ impl Tracer<'_> {
             self.choose("model", text, name.span);
         }
         let model = self.foreign_model(call);
+        let nature = &mut self.objects[model.object()?].nature;
+        let formats = "dtype torch_dtype quantization_config load_in_8bit load_in_4bit **";
+        nature.is_uncast = !formats.split(' ').any(|keyword| call.enables(keyword));
+        nature.on_gpu =
+            call.value(usize::MAX, "device_map").text().filter(|it| it.starts_with("cuda")).map(|_| true);
         if call.enables("output_hidden_states") || call.enables("output_attentions") {
             let flag = Value { origin: Some(call.span), ..Kind::Bool(true).into() };
             self.set(model.object()?, "output_hidden_states", flag);
@@ -171,7 +185,7 @@ impl Tracer<'_> {
             && !call.enables("stream")
             && self.objects[model].nature.maker.as_deref().is_some_and(|maker| maker.ends_with("YOLO"))
         {
-            self.see(Sign::FrameworkKeeps, call.span);
+            self.see(Sign::KeepsTensors, call.span);
         }
         None
     }

@@ -21,10 +21,12 @@ impl Tracer<'_> {
             return Some(self.numeric(call));
         }
         let is_class = name.starts_with(char::is_uppercase);
-        let is_service = names::mentions(path, ".cuda. .distributed. .backends. .onnx. .jit. .utils. .init.");
+        let is_service =
+            names::mentions(path, ".cuda. .hub. .distributed. .backends. .onnx. .jit. .utils. .init.");
         let is_operation =
             among(root, "torch F nn einops") && !is_service && !among(name, "save manual_seed");
-        let makes_tensor = is_operation && (!is_class || name.ends_with("Tensor")) || name == "Variable";
+        let makes_tensor =
+            is_operation && (!is_class || name.ends_with("Tensor")) || among(name, "Variable rearrange");
         (name == path)
             .then(|| self.on_tensors(call))
             .flatten()

@@ -6,12 +6,13 @@ use std::rc::Rc;
 use super::loops::Open;
 use super::value::{NodeId, OPTIMIZER, TENSOR, Write};
 use crate::source::python::{Body, ObjectId, Value};
-use crate::source::record::{Bulk, Held, Keeping, Kept};
+use crate::source::record::{Bulk, Held, Keeping, Kept, Model};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use crate::source::{Span, names};
 
 /// Each of a loop's collections is checked against all of the loop's writes.
 const MAX_COLLECTIONS: usize = 1000;
+const MAX_MODELS: usize = 100;
 
 #[derive(Default)]
 pub struct Holdings {
@@ -129,6 +130,34 @@ impl<'a> Tracer<'a> {
         let Write { how, target, value: span, statement } = write;
         let (holder, bulk, pass) = (self.text(target).to_owned(), value.marks.bulk, value.marks.pass);
         Kept { how, holder, span, statement, in_loop, what, bulk, pass }
+    }
+
+    /// Notes which models the global names take up and let go of.
+    pub(super) fn note_rebinding(&mut self, scope: ObjectId, name: &str, new: Option<&Value>) {
+        if self.modules[self.frame.listing] != Some(scope) || self.record.models.len() >= MAX_MODELS {
+            return;
+        }
+        let model = |value: &Value| value.object().filter(|id| self.objects[*id].role.is_model());
+        let (old, new, made) =
+            (self.field(scope, name).and_then(model), new.and_then(model), self.frame.statement);
+        if let Some(id) = new.filter(|id| self.record.models.iter().all(|known| known.id != *id)) {
+            self.record.models.push(Model { id, made, dropped: None });
+        }
+        // `model = wrap(model)` lets go of nothing.
+        if let Some(old) =
+            old.filter(|_| names::in_text(self.text(made)).filter(|it| *it == name).count() == 1)
+        {
+            let others = self.objects[scope].fields.iter().filter(|(other, _)| ***other != *name);
+            let others: Vec<ObjectId> =
+                others.filter_map(|(_, slot)| slot.value.object()).chain(new).collect();
+            self.spend(others.len());
+            let is_held = self.parts(&others).contains(&old);
+            self.record
+                .models
+                .iter_mut()
+                .filter(|it| it.id == old && !is_held)
+                .for_each(|it| it.dropped = Some(made));
+        }
     }
 
     /// Decides what each kept graph holds, now that every backward pass has been seen.

@@ -47,6 +47,12 @@ impl Tracer<'_> {
             && among(call.name(), "to cuda cpu half float")
         {
             let marks = Marks { graph: None, shape: receiver.marks.shape.clone(), ..result.marks };
+            // Unlike a tensor, a model is moved in place.
+            if self.frame.statement == call.span
+                && let Some(model) = self.object_for(receiver)
+            {
+                self.objects[model].nature.on_gpu = marks.on_gpu;
+            }
             result = Value { traits: result.traits, marks, ..receiver.clone() };
         }
         if call.name() == "detach_" {
@@ -59,8 +65,10 @@ impl Tracer<'_> {
     pub(super) fn run_backward(&mut self, loss: &Value, call: &Call, is_grad: bool) {
         let retain = call.keyword("retain_graph").or(call.keyword("retain_variables"));
         let retain = retain.filter(|retain| retain.value.truth() == Some(true));
+        let retaining = self.loops.retaining.take().filter(|_| retain.is_some());
         self.backward(loss, retain.is_some() || call.enables("create_graph"));
         if is_grad {
+            self.loops.retaining = retaining;
             return;
         }
         self.see(Sign::Trains, call.span);
@@ -84,6 +92,7 @@ impl Tracer<'_> {
             is_relevant && (reveals || self.is_model(receiver) || self.role(receiver) == Some(&LOSS));
         let model = self.object_for(receiver).filter(|_| self.role(receiver) == Some(&LOSS));
         let model = if is_model { model.or_else(|| self.model_for(receiver))? } else { return None };
+        self.usage.learn(receiver);
         match name {
             "eval" | "train" => {
                 let trains =
@@ -98,6 +107,11 @@ impl Tracer<'_> {
                 self.change_parts(model, |part| part.is_frozen = is_frozen);
             }
             "half" | "bfloat16" => {
+                let nature = &self.objects[model].nature;
+                if nature.is_uncast && nature.on_gpu == Some(true) {
+                    self.see(Sign::CastsOnGpu, call.span);
+                }
+                self.objects[model].nature.is_uncast = false;
                 self.choose("dtype", if name == "half" { "fp16" } else { "bf16" }, call.span)
             }
             "forward" | "forward_features" => return Some(self.forward(model, call)),

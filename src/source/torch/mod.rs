@@ -2,6 +2,7 @@
 //!
 //! The language reaches all of it through `hooks`, and carries the types named here without looking into them.
 
+mod fragments;
 mod frameworks;
 mod functions;
 mod graph;
@@ -15,6 +16,7 @@ mod settings;
 mod shaping;
 mod steps;
 mod tensors;
+mod usage;
 mod value;
 
 pub use self::frameworks::Checkpoint;
@@ -22,6 +24,7 @@ pub use self::graph::Graph;
 pub use self::hooks::calls::{is_called_for_object, is_known_package, is_package};
 pub use self::keeping::Holdings;
 pub use self::loops::Loops;
+pub use self::usage::Usage;
 pub use self::value::{Lineage, Marks, Nature, Part, Thing, Write};
 use super::Span;
 use super::files::Parsed;
@@ -53,9 +56,11 @@ pub fn is_other_framework(parsed: &[Parsed]) -> bool {
 
 impl Tracer<'_> {
     /// Draws the conclusions that need the whole trace.
-    pub fn conclude(&mut self) {
+    /// Returns what a second trace would see more with.
+    pub fn conclude(&mut self) -> Option<Usage> {
         self.judge_kept();
         self.count_parameters();
+        self.usage.lesson()
     }
 
     fn see(&mut self, sign: Sign, span: Span) {

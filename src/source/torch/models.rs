@@ -5,7 +5,7 @@ use super::shaping::Shaping;
 use super::value::{MODEL, Nature, OPTIMIZER, PARALLEL, Part, SEQUENTIAL, TENSOR};
 use crate::source::names;
 use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
-use crate::source::record::{Bulk, Grad, Pass, Sign};
+use crate::source::record::{Bulk, Grad, Pass, Sign, Split};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use std::collections::HashSet;
 
@@ -13,7 +13,7 @@ use std::collections::HashSet;
 const MAX_REACHED: usize = 3000;
 
 impl Tracer<'_> {
-    /// A call of something that the code does not define. Its name is all there is to go by.
+    /// A call of something that the code does not define. Its name and its use are all there is to go by.
     pub(super) fn guess(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
         let name = call.name();
         let is_known = self.role(callee).is_some_and(Role::is_model);
@@ -23,24 +23,27 @@ impl Tracer<'_> {
                 || self.frame.receiver.is_some_and(|model| self.objects[model].class.is_none()));
         let is_import =
             callee.kind == Kind::Import || receiver.is_some_and(|receiver| receiver.kind == Kind::Import);
-        if names::is_loss(name)
-            && !name.starts_with(char::is_uppercase)
-            && !is_known
-            && call.values().iter().any(|value| !self.graphs(value).is_empty() || value.is_tensor())
-        {
+        let is_result = |value: &Value| {
+            !self.graphs(value).is_empty() || value.is_tensor() || value.marks.source.is_some() && !is_import
+        };
+        let is_class = name.starts_with(char::is_uppercase);
+        if names::is_loss(name) && !is_class && !is_known && call.values().iter().any(is_result) {
             return self.loss(call);
         }
         let takes_data = call.values().iter().any(|value| !value.is_constant() && !self.is_model(value));
-        if takes_data
-            && (is_known || is_own_part || !is_import && names::is_model(name))
-            && let Some(model) = self.model_for(callee)
+        let is_named = !is_import && names::is_model(name) && !self.usage.is_no_model(callee);
+        let shown = (takes_data && (is_known || is_own_part || is_named)).then_some(callee);
+        if let Some(model) = shown.or_else(|| self.used_as_model(callee, receiver, call))
+            && let Some(model) = self.model_for(model)
         {
             if let Some(owner) = receiver.and_then(|receiver| self.known_object(receiver)) {
                 self.objects[model].nature.mode =
                     self.objects[model].nature.mode.or(self.objects[owner].nature.mode);
                 self.objects[model].nature.is_frozen |= self.objects[owner].nature.is_frozen;
             }
-            return self.forward(model, call);
+            let (pass, output) = (self.record.passes.len(), self.forward(model, call));
+            self.record.passes[pass..].iter_mut().for_each(|pass| pass.is_inferred = shown.is_none());
+            return output;
         }
         let handed = call.positional().find(|argument| self.is_model(&argument.value));
         if let Some(model) =
@@ -66,12 +69,24 @@ impl Tracer<'_> {
             self.state.in_module && !call.arguments.is_empty() && self.text(call.owner).starts_with("self");
         let mut result = self.unknown_result(values.iter().chain(receiver));
         result.marks.checkpoint = receiver.and_then(|receiver| receiver.marks.checkpoint);
+        result.marks.source = Some(self.note_unknown(callee, receiver, call));
+        if let Some(texts) = call.argument(0, "text").filter(|_| call.keyword("return_tensors").is_some()) {
+            // A tokenizer makes one tensor of all the texts that it is given.
+            let text = self.text(texts.span);
+            let is_column =
+                text.contains("df") && names::mentions(text, "list( .values") && !text.contains(':');
+            let column = (is_column && self.loops.current().is_none()).then_some(Split::Evaluation);
+            result.marks.whole = texts.value.marks.whole.or(column);
+        }
         result
     }
 
     pub(super) fn is_model(&self, value: &Value) -> bool {
         self.role(value).is_some_and(Role::is_model)
-            || value.kind == Kind::Unknown && !value.is_tensor() && names::is_model(value.label())
+            || value.kind == Kind::Unknown
+                && !value.is_tensor()
+                && names::is_model(value.label())
+                && !self.usage.is_no_model(value)
     }
 
     /// The model that a value is, or one that stands for it from now on.
@@ -82,12 +97,16 @@ impl Tracer<'_> {
         };
         if self.objects[object].role == Role::Plain && self.objects[object].class.is_none() {
             self.objects[object].role = MODEL;
+            if let Some(maker) = self.usage.maker(value) {
+                self.note_made(maker.span, maker.is_repeated);
+            }
         }
         self.objects[object].role.is_model().then_some(object)
     }
 
     pub(super) fn foreign_model(&mut self, call: &Call) -> Value {
-        let model = self.create(MODEL);
+        let (model, is_repeated) = (self.create(MODEL), self.is_repeated());
+        self.note_made(call.span, is_repeated && call.name() != "deepcopy");
         self.objects[model].nature.maker = Some(call.path.clone());
         Kind::Object(model).into()
     }
@@ -205,7 +224,7 @@ impl Tracer<'_> {
         let parents = output.marks.graph.into_iter().collect();
         let node = Node { parents, is_live, is_heavy: true, pass: self.state.pass, freed: None };
         output.marks.graph = (self.state.grad != Grad::Off).then(|| self.graph.add(node));
-        output.marks.shape = None;
+        (output.marks.shape, output.marks.source) = (None, None);
         output.marks.pass = self.state.pass.or(output.marks.pass);
         (output.marks.bulk, output.marks.is_scores, output.marks.whole) = (Bulk::Unknown, false, None);
         output.marks.on_gpu = self.objects[model].nature.on_gpu.filter(|on_gpu| *on_gpu);
@@ -228,6 +247,7 @@ impl Tracer<'_> {
         let first = self.loops.open.last().map_or(0, |open| open.first_node);
         // Where the trail is lost, whatever the iteration has computed may be part of the loss.
         if !self.has_graph(loss) {
+            self.usage.learn_from(loss);
             roots.extend((first..self.graph.nodes.len()).rev().take(500));
         }
         let (time, nodes) = (self.tick(), self.graph.ancestors(&roots, 0, false));

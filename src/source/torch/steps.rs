@@ -35,7 +35,7 @@ impl Tracer<'_> {
                         && leaf.marks.bulk > Bulk::Scalar
                         && leaf.marks.on_gpu != Some(false);
                     if is_large && trains && !names::is_loss(leaf.label()) {
-                        this.see(Sign::FrameworkKeeps, holder);
+                        this.see(Sign::KeepsTensors, holder);
                     } else if !trains {
                         this.frame.statement = holder;
                         this.collect(&outputs, leaf, holder, holder);

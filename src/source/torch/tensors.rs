@@ -2,12 +2,14 @@
 
 use super::graph::Node;
 use super::value::{NodeId, TENSOR, Thing};
-use crate::source::Span;
 use crate::source::names::{self, among};
 use crate::source::python::{Call, Kind, Value};
 use crate::source::record::{Bulk, Grad, Sign};
 use crate::source::trace::Tracer;
+use crate::source::{Origin, Span};
 
+/// This many float32 values take 4 GiB.
+const HUGE: f64 = (1u64 << 30) as f64;
 const TO_PYTHON: &str =
     "item tolist numpy dim ndimension element_size is_tensor equal allclose get_device is_floating_point";
 const WITHOUT_GRAPH: &str = "detach detach_ long int bool byte short tensor as_tensor from_numpy Tensor FloatTensor \
@@ -46,6 +48,7 @@ impl Tracer<'_> {
             .or(leaves.first().and_then(|leaf| leaf.marks.on_gpu));
         result.marks.pass = leaves.iter().filter_map(|leaf| leaf.marks.pass).max();
         result.marks.whole = leaves.first().and_then(|leaf| leaf.marks.whole);
+        result.marks.source = leaves.first().and_then(|leaf| leaf.marks.source);
         result.traits.varies = leaves.iter().any(|leaf| leaf.traits.varies);
         result.marks.gathered = leaves.iter().any(|leaf| leaf.marks.gathered);
         result.marks.is_scores = leaves.iter().any(|leaf| leaf.marks.is_scores);
@@ -95,6 +98,9 @@ impl Tracer<'_> {
             _ if !among(name, WEIGHTLESS) && names::is_loss(name) => return self.loss(call),
             _ => {}
         }
+        if among(name, "detach argmax softmax log_softmax sigmoid") {
+            self.usage.learn_from(first);
+        }
         let mut result = self.operate(operands, !among(name, WEIGHTLESS));
         let shape = result.marks.shape.take();
         match name {
@@ -112,11 +118,14 @@ impl Tracer<'_> {
             "flatten" | "view" | "reshape" => {
                 result.marks.shape = shape.and_then(|shape| flattened(&shape, name, operands))
             }
+            "unsqueeze" => {
+                result.marks.new_axis = operands.get(1).and_then(Value::number).map(|axis| axis as i8)
+            }
+            "repeat" | "expand" => result.marks.new_axis = first.marks.new_axis,
+            "cdist" => self.see(Sign::AllPairs, call.span),
             "interpolate" | "upsample" => result.marks.bulk = Bulk::Large,
             "softmax" if first.marks.is_scores => self.see(Sign::ManualAttention, call.span),
-            _ if among(name, PRODUCTS) => {
-                result.marks.is_scores = self.multiplies_queries_and_keys(call.span)
-            }
+            _ if among(name, PRODUCTS) => result.marks.is_scores = self.note_product(call.span),
             _ if among(name, REDUCTIONS) && operands.len() == 1 => result.marks.bulk = Bulk::Scalar,
             _ if among(name, REDUCTIONS) || among(name, TO_INDICES) || name == "topk" => {
                 let bulk = result.marks.bulk;
@@ -154,8 +163,10 @@ impl Tracer<'_> {
         // What a loop makes afresh is a batch, and so is a single sample of any size.
         tensor.traits.varies =
             self.loops.current().is_some() || sizes.first().and_then(Value::number) == Some(1.0);
-        if tensor.marks.shape.as_ref().is_some_and(|shape| shape.iter().product::<f64>() <= 1.0) {
-            tensor.marks.bulk = Bulk::Scalar;
+        match tensor.marks.shape.as_ref().map(|shape| shape.iter().product()) {
+            Some(..=1.0) => tensor.marks.bulk = Bulk::Scalar,
+            Some(HUGE..) if call.keyword("dtype").is_none() => self.see(Sign::HugeTensor, call.span),
+            _ => {}
         }
         tensor
     }
@@ -185,12 +196,16 @@ impl Tracer<'_> {
 
     pub(super) fn loss(&mut self, call: &Call) -> Value {
         let mut loss = self.operate(&call.values(), true);
+        if !loss.is_tracked() {
+            self.usage.learn_from(&call.value(0, "input"));
+        }
         let inputs =
             call.arguments.iter().flat_map(|argument| self.leaves(&argument.value)).collect::<Vec<_>>();
         if inputs.iter().any(|input| input.marks.gathered && input.marks.bulk > Bulk::Scalar) {
             self.see(Sign::LossOnGathered, call.span);
         }
         (loss.marks.shape, loss.marks.bulk, loss.marks.whole) = (None, Bulk::Scalar, None);
+        loss.marks.source = None;
         loss
     }
 
@@ -230,8 +245,16 @@ impl Tracer<'_> {
         .into()
     }
 
-    pub(super) fn multiplies_queries_and_keys(&self, product: Span) -> bool {
+    /// Sees a matrix product, and says whether it is that of queries and keys.
+    pub(super) fn note_product(&mut self, product: Span) -> bool {
         let text = self.text(product);
+        let mut words = names::in_text(text)
+            .filter(|word| !word.is_empty() && !among(word, PRODUCTS) && *word != "torch");
+        let is_own_transpose =
+            words.next() == words.next() && words.next().is_some_and(|word| among(word, "t T transpose"));
+        if is_own_transpose && self.origin() == Origin::Paste {
+            self.see(Sign::AllPairs, product);
+        }
         let mentions = |words: &str| {
             text.split(|c: char| !c.is_alphanumeric())
                 .take(60)

@@ -56,6 +56,10 @@ pub struct Marks {
     /// The `torch.load` that it comes from.
     pub(super) checkpoint: Option<usize>,
     pub(super) bulk: Bulk,
+    /// The latest call of unknown kind that it comes from.
+    pub(super) source: Option<usize>,
+    /// Where it has just got a dimension of size 1.
+    pub(super) new_axis: Option<i8>,
 }
 
 /// What is noted on an object.
@@ -64,6 +68,8 @@ pub struct Nature {
     /// A model's mode, or the data that a loader gives.
     pub(super) mode: Option<Split>,
     pub(super) is_frozen: bool,
+    /// It was loaded without a word on its format.
+    pub(super) is_uncast: bool,
     pub(super) on_gpu: Option<bool>,
     /// The class or function that made it, where the code does not define that.
     pub(super) maker: Option<Rc<str>>,
@@ -98,7 +104,11 @@ impl Value {
 
     /// Something of another kind that comes from the same data.
     pub(super) fn derived(&self, kind: Kind) -> Self {
-        Self { traits: self.traits, marks: Marks { graph: None, shape: None, ..self.marks }, ..kind.into() }
+        Self {
+            traits: self.traits,
+            marks: Marks { graph: None, shape: None, new_axis: None, ..self.marks },
+            ..kind.into()
+        }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::source::names;
 use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
 use crate::source::record::Grad;
 use crate::source::torch::value::{LOSS, Lineage, MODEL, Part};
-use crate::source::trace::Tracer;
+use crate::source::trace::{Class, Tracer};
 
 /// Decorators that leave autograd as it is.
 const NEUTRAL_DECORATORS: &str = "staticmethod classmethod property abstractmethod override autocast compile main \
@@ -121,10 +121,12 @@ impl<'a> Tracer<'a> {
     }
 
     pub fn on_instance(&mut self, object: ObjectId, class: usize) {
-        let (name, lineage) = (&self.classes[class].definition.name, self.classes[class].lineage);
+        let Class { definition: StmtClassDef { name, .. }, lineage, .. } = self.classes[class];
         if lineage.is_model {
             let is_loss = names::is_loss(name) && !names::has_word(name, "with model net");
             self.objects[object].role = if is_loss { LOSS } else { MODEL };
+            let is_repeated = !is_loss && self.is_repeated();
+            self.note_made(self.frame.statement, is_repeated);
             self.has_unknown_parts |=
                 lineage.is_foreign && self.own_method(object, "training_step").is_none();
         }

@@ -4,7 +4,7 @@ use ruff_python_ast::{ExceptHandlerExceptHandler, Expr, Stmt};
 use ruff_text_size::TextRange;
 
 use crate::source::python::{Body, Flow, Form, Value};
-use crate::source::record::{Grad, Sign, Visit};
+use crate::source::record::{Grad, Sign, Split, Visit};
 use crate::source::torch::State;
 use crate::source::torch::loops::{Course, Loops};
 use crate::source::trace::{BYTES_PER_COPY, Tracer};
@@ -71,7 +71,19 @@ impl<'a> Tracer<'a> {
             Form::For(each) => {
                 let text = self.source(each);
                 let builds = text.len() < 1000 && text.contains("nn.") && !text.contains("backward");
-                Course { builds, ..self.course(source, &each.iter, &each.target) }
+                let course = self.course(source, &each.iter, &each.target);
+                // What a loop moves to the GPU item by item is data, whatever it is called.
+                let is_moved = |name: &str| {
+                    !name.is_empty()
+                        && names::mentions(
+                            text,
+                            &format!("({name}.cuda( ({name}.to( {name}.cuda(), {name}.to(device),"),
+                        )
+                };
+                let moves = course.items.is_none()
+                    && self.paste().is_some()
+                    && names::in_text(self.source(&*each.target)).take(8).any(is_moved);
+                Course { builds, over_data: course.over_data || moves, ..course }
             }
             Form::While(repeat) => {
                 let is_endless =
@@ -87,7 +99,16 @@ impl<'a> Tracer<'a> {
                 Course { builds, ..self.course(source, &clause.iter, &clause.target) }
             }
         };
+        let (evaluates, passes) = (course.split == Some(Split::Evaluation), self.progress());
         self.repeat(course, body);
+        // The paste breaks off before the model is called.
+        if let Form::For(each) = form
+            && evaluates
+            && passes == self.progress()
+            && self.paste().is_some_and(|it| it.contains(".eval()"))
+        {
+            self.see(Sign::MayRecordGraph, self.span(&*each.iter));
+        }
     }
 
     /// A number that grows with the work done.

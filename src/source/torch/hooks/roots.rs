@@ -55,7 +55,7 @@ impl Tracer<'_> {
                 start.contains("self.") && (start.ends_with([' ', '+']) || start.ends_with(".append"))
             })
         };
-        self.parsed[self.frame.listing].listing.origin != Origin::File
+        self.origin() != Origin::File
             || names::work(name).is_some()
             || name == "main"
             || name == "forward" && text.lines().any(keeps_on_self)

@@ -63,6 +63,9 @@ impl<'a> Tracer<'a> {
 
     /// An attribute that the code has not set. `unknown` is all that Python can say of it.
     pub fn attribute_of(&mut self, owner: &Value, name: &str, mut unknown: Value) -> Value {
+        if names::among(name, "logits last_hidden_state pooler_output hidden_states") {
+            self.usage.learn_from(owner);
+        }
         match owner.object().map(|object| &self.objects[object]) {
             _ if name == "shape" => self.shape_of(owner),
             _ if owner.is_tensor() => self.tensor_attribute(owner, name),
@@ -72,7 +75,8 @@ impl<'a> Tracer<'a> {
             _ if owner.kind == Kind::Import => unknown,
             _ => {
                 let is_data = owner.traits.varies || names::among(name, "data values x tensors T input_ids");
-                let named = || names::whole_set(name).filter(|_| !owner.traits.varies);
+                let of_split = || names::split(owner.label()).filter(|_| name == "data");
+                let named = || names::whole_set(name).or_else(of_split).filter(|_| !owner.traits.varies);
                 unknown.marks = owner.derived(Kind::Unknown).marks;
                 unknown.marks.whole = owner.marks.whole.filter(|_| is_data).or_else(named);
                 unknown
@@ -94,6 +98,8 @@ impl<'a> Tracer<'a> {
         let keeps_rows =
             owner.traits.varies || text == ":" || text.starts_with(":,") || text.starts_with("...");
         part.marks.whole = part.marks.whole.filter(|_| keeps_rows);
+        let axis = text.split(',').take(8).position(|index| index.trim() == "None");
+        part.marks.new_axis = axis.filter(|_| text.matches("None").count() == 1).map(|axis| axis as i8);
         part
     }
 
@@ -150,7 +156,11 @@ impl<'a> Tracer<'a> {
             result = self.operate(&[left.clone(), right.clone()], saves);
         }
         if operator == Operator::MatMult {
-            result.marks.is_scores = self.multiplies_queries_and_keys(span);
+            result.marks.is_scores = self.note_product(span);
+        }
+        let axes = left.marks.new_axis.zip(right.marks.new_axis);
+        if operator == Operator::Sub && axes.is_some_and(|(left, right)| left != right) {
+            self.see(Sign::AllPairs, span);
         }
         result
     }
@@ -224,6 +234,10 @@ impl<'a> Tracer<'a> {
         (how, span): (Keeping, Span),
     ) -> Option<Write> {
         self.note_setting(name, value, self.frame.statement, false);
+        if how != Keeping::Carried && self.field(object, name).is_none_or(|old| !old.is_tracked()) {
+            self.note_growth(target, span);
+        }
+        self.note_rebinding(object, name, Some(value));
         if let Some(checkpoint) = value.marks.checkpoint {
             self.checkpoints[checkpoint].holder.get_or_insert((object, name.into()));
         }
@@ -236,7 +250,16 @@ impl<'a> Tracer<'a> {
         Some(Write { how, target, value, statement })
     }
 
+    pub fn on_delete(&mut self, name: &str) {
+        self.note_deletion(name);
+        self.note_rebinding(self.frame.scope, name, None);
+    }
+
     pub fn on_collect(&mut self, container: ObjectId, item: &Value, holder: Span, span: Span) {
+        if holder != span && self.objects[container].trimmed == 0 {
+            self.note_growth(holder, span);
+        }
+        self.note_stock(container, item, span);
         self.note_collection(
             Some(container),
             item,

@@ -74,6 +74,11 @@ impl Evidence {
         Ok(())
     }
 
+    /// Adds evidence of a run that worked. The report says what changed, and that weighs in its causes.
+    pub fn add_good_run(&mut self, good: Evidence) {
+        self.inputs.push(Input::Good(good.inputs));
+    }
+
     /// Finds the failures and their causes, and any risks.
     pub fn diagnose(&self, rules: &Rules) -> Report {
         Job::read(&self.inputs).report(rules)

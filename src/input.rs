@@ -14,6 +14,8 @@ pub enum Input {
         text: String,
     },
     Fact(Supplied),
+    /// Evidence of a run that worked.
+    Good(Vec<Input>),
 }
 
 impl Input {
@@ -29,16 +31,18 @@ pub struct Inputs<'a> {
     /// As (path, text).
     pub code: Vec<(&'a str, &'a str)>,
     pub facts: Vec<&'a Supplied>,
+    pub good: Vec<&'a Input>,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn sort(inputs: &'a [Input]) -> Self {
+    pub fn sort(inputs: impl IntoIterator<Item = &'a Input>) -> Self {
         let mut sorted = Self::default();
         for input in inputs {
             match input {
                 Input::Log(log) => sorted.logs.push(log),
                 Input::Code { path, text } => sorted.code.push((path, text)),
                 Input::Fact(fact) => sorted.facts.push(fact),
+                Input::Good(inputs) => sorted.good.extend(inputs),
             }
         }
         sorted

@@ -93,6 +93,7 @@ fn project() -> tempfile::TempDir {
     let logs = [
         "crash.log",
         "job.log",
+        "yesterday.log",
         "job.out",
         "job.err",
         "train.log",

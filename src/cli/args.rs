@@ -42,6 +42,7 @@ impl Cli {
         if let Some(earlier) = cli.command.as_ref().and_then(|_| options_before_command(words)) {
             let later = &mut cli.common;
             prepend(&mut later.source, earlier.source);
+            prepend(&mut later.good, earlier.good);
             prepend(&mut later.fact, earlier.fact);
             prepend(&mut later.rules, earlier.rules);
             prepend(&mut later.output, earlier.output);
@@ -153,6 +154,9 @@ pub struct CommonArgs {
     /// The job's code: a file, a notebook or a folder; repeatable
     #[arg(long, global = true, value_name = "PATH", help_heading = "Evidence")]
     pub source: Vec<PathBuf>,
+    /// A run that worked, to compare with: its log, configuration, script or folder; repeatable
+    #[arg(long, global = true, value_name = "PATH", help_heading = "Evidence")]
+    pub good: Vec<PathBuf>,
     /// What the log lacks, such as batch=8; `whyoom rules facts` lists the names; repeatable
     #[arg(long, global = true, value_name = "NAME=VALUE", help_heading = "Evidence")]
     pub fact: Vec<FactArg>,

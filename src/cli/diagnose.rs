@@ -30,9 +30,9 @@ pub fn logs(args: &LogArgs, settings: &Settings) -> Result<ExitCode, CliError> {
 
 /// Looks for memory faults in code.
 pub fn code(paths: &[PathBuf], args: &CommonArgs, settings: &Settings) -> Result<ExitCode, CliError> {
-    if !args.source.is_empty() || !args.fact.is_empty() {
+    if !args.source.is_empty() || !args.fact.is_empty() || !args.good.is_empty() {
         return Err(CliError::Usage(
-            "check reads only its PATHs; --source and --fact go with a log".to_owned(),
+            "check reads only its PATHs; --good, --source and --fact go with a log".to_owned(),
         ));
     }
     settings.without_baseline()?;

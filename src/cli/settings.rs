@@ -8,7 +8,7 @@ use super::args::{ColorChoice, CommonArgs, FactArg, OutputArg};
 use super::config::Config;
 use super::error::CliError;
 use super::gate::Gate;
-use super::input::read_whole;
+use super::input::{self, read_whole};
 use super::sources;
 use crate::render::Format;
 use crate::rules::MAX_RULE_BYTES;
@@ -20,6 +20,8 @@ pub struct Settings {
     pub rules: Rules,
     pub sources: Vec<PathBuf>,
     source_listing: OnceLock<Vec<PathBuf>>,
+    /// What `--good` names, read once for all jobs.
+    good: Option<Evidence>,
     /// Each name once. All are known to be valid.
     pub facts: Vec<FactArg>,
     pub format: Format,
@@ -54,8 +56,10 @@ impl Settings {
         add_facts(&mut Evidence::default(), &facts)?;
         let sources = last_of_each([config.source, args.source.clone()].concat(), PathBuf::eq);
         find_sources(&sources)?;
+        let good = (!args.good.is_empty()).then(|| input::read_good(&args.good, &rules)).transpose()?;
         let settings = Self {
             rules,
+            good,
             sources,
             source_listing: OnceLock::new(),
             facts,
@@ -71,6 +75,7 @@ impl Settings {
             job_pattern: config.job_pattern,
         };
         settings.spare(&settings.sources)?;
+        settings.spare(&args.good)?;
         Ok(settings)
     }
 
@@ -97,6 +102,7 @@ impl Settings {
     pub fn complete(&self, mut evidence: Evidence) -> Result<Evidence, CliError> {
         sources::attach(&mut evidence, &self.sources, &self.source_listing)?;
         add_facts(&mut evidence, &self.facts)?;
+        self.good.iter().for_each(|good| evidence.add_good_run(good.clone()));
         Ok(evidence)
     }
 

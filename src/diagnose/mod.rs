@@ -1,5 +1,6 @@
 //! Puts the stages together: failures, facts and rules, into one report.
 
+mod good;
 mod headline;
 
 use crate::facts::{self, Gathered};
@@ -18,7 +19,7 @@ pub struct Job<'a> {
 }
 
 impl<'a> Job<'a> {
-    pub fn read(inputs: &'a [Input]) -> Self {
+    pub fn read(inputs: impl IntoIterator<Item = &'a Input>) -> Self {
         let inputs = Inputs::sort(inputs);
         let documents: Vec<_> = inputs.logs.iter().map(|log| &log.document).collect();
         Self {
@@ -30,6 +31,12 @@ impl<'a> Job<'a> {
 
     /// The facts of the incident that ended the job or, without one, of the whole input.
     pub fn main_facts(&self) -> Gathered {
+        let mut main = self.own_facts();
+        good::compare(&self.inputs, &mut main);
+        main
+    }
+
+    fn own_facts(&self) -> Gathered {
         match self.findings.incidents.first() {
             Some(incident) => self.facts_of(incident),
             None => facts::gather(&self.inputs.facts, &Scene::whole(&self.inputs.logs), None, &self.program),
@@ -41,12 +48,17 @@ impl<'a> Job<'a> {
     }
 
     pub fn report(self, rules: &Rules) -> Report {
-        let main = self.main_facts();
+        let mut main = self.own_facts();
+        let (changes, remarks) = good::compare(&self.inputs, &mut main);
         let contradiction = self.findings.incidents.first().and_then(|first| {
             memory::card::contradiction(&first.occurrences[first.primary].failure, main.card.as_ref()?)
         });
-        let mut report =
-            Report { schema_version: SCHEMA_VERSION, summaries: self.summaries(), ..Report::default() };
+        let mut report = Report {
+            schema_version: SCHEMA_VERSION,
+            summaries: self.summaries(),
+            changes,
+            ..Report::default()
+        };
         match self.findings.incidents.split_first() {
             Some((first, rest)) => {
                 report.incidents.push(self.incident(first, &main, rules));
@@ -63,6 +75,7 @@ impl<'a> Job<'a> {
         report.last_exception = self.findings.last_exception;
         report.notes = self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
         report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes).chain(contradiction));
+        report.notes.extend(remarks);
         report
     }
 

@@ -1,5 +1,6 @@
 //! Turns what was read into named facts for the rules. Knows no causes.
 
+pub mod changes;
 mod code;
 mod failure;
 mod launch;
@@ -23,6 +24,7 @@ use crate::tensor;
 /// All that is known about one failure, or about input without one.
 pub struct Gathered {
     pub facts: Facts,
+    pub settings: Settings,
     pub card: Option<Card>,
     pub holders: Vec<Holder>,
     pub trend: Option<Trend>,
@@ -65,8 +67,9 @@ pub fn gather(
     survey.history.record(&mut facts);
     let gpus = smi::record(&survey, failure, &settings, &mut facts);
     let trend = trend::record(None, &survey, failure, &mut facts);
+    trend::record_peak(&survey, &mut facts);
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);
     let tensor = failure.and_then(|failure| tensor::record(scene, &survey.modules, failure, &mut facts));
-    Gathered { facts, card, holders: Vec::new(), trend, gpus, tensor }
+    Gathered { facts, settings, card, holders: Vec::new(), trend, gpus, tensor }
 }

@@ -63,6 +63,10 @@ pub fn record(
     facts.set("smi.gpus", Value::Number(cards.len() as f64), cite);
     if let Some(before_start) = before_start(survey, snapshot, here, facts) {
         facts.set("smi.before_start", Value::Flag(before_start), cite);
+        here.used
+            .filter(|_| before_start)
+            .into_iter()
+            .for_each(|used| facts.set("smi.used_before", Value::size(used), cite));
     }
     if !by_process.is_empty() {
         let rows = || by_process.values().flatten().filter(|row| row.gpu == here.index);

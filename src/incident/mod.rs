@@ -161,7 +161,12 @@ pub fn find<'a>(parsed: &[&'a ParsedLog]) -> Findings<'a> {
         let (one, other) = (&logs[one].document.name, &logs[other].document.name);
         notes.push(format!("{one} and {other} look like different jobs, so each file is read by itself. To compare many jobs, use `whyoom triage`."));
     }
-    let is_one_job = strangers.is_none();
+    let rerun = strangers.is_none().then(|| jobs::rerun(&logs, &bursts)).flatten();
+    if let Some((quiet, failed)) = rerun {
+        let (quiet, failed) = (&logs[quiet].document.name, &logs[failed].document.name);
+        notes.push(format!("{quiet} looks like another run than {failed}, so each file is read by itself. If it is a run that worked, give it with `--good`."));
+    }
+    let is_one_job = strangers.or(rerun).is_none();
     let last_exception = surroundings::last_exception(&logs, &bursts);
 
     let mut groups = group::merge(&logs, bursts, is_one_job);

@@ -248,10 +248,10 @@ fn is_command(text: &str) -> bool {
         || text.strip_prefix("+ ").or_else(after_prompt).is_some_and(launches)
 }
 
-fn is_distinctive(text: &str) -> bool {
+pub fn is_distinctive(text: &str) -> bool {
     !text.contains("%|") && text.bytes().filter(u8::is_ascii_alphabetic).nth(7).is_some()
 }
 
-fn shape(text: &str) -> String {
+pub fn shape(text: &str) -> String {
     text.chars().filter(|c| !c.is_ascii_digit()).take(120).collect()
 }

@@ -31,6 +31,7 @@ pub struct Table {
     stems: Vec<String>,
     pub handled: Pattern,
     pub went_on: Pattern,
+    pub finished: Pattern,
     pub signature: Vec<Signature>,
     pub fallout: Vec<Fallout>,
 }
@@ -249,7 +250,7 @@ mod tests {
             figures.chain([&signature.pattern]).chain(&signature.unless).chain(&signature.unless_near)
         });
         let fallout = TABLE.fallout.iter().map(|fallout| &fallout.pattern);
-        for pattern in of_signatures.chain(fallout).chain([&TABLE.handled, &TABLE.went_on]) {
+        for pattern in of_signatures.chain(fallout).chain([&TABLE.handled, &TABLE.went_on, &TABLE.finished]) {
             assert_eq!(pattern.check(), Ok(()), "{pattern:?}");
         }
     }

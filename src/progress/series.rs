@@ -88,6 +88,14 @@ pub fn best<'a>(survey: &Survey<'_, 'a>, failure: Option<&Occurrence<'_>>) -> Op
     })
 }
 
+/// The highest reading of a GPU's memory that is the job's own and not its cache.
+pub fn highest<'a>(survey: &Survey<'_, 'a>) -> Option<Point<'a>> {
+    let is_in_use =
+        |series: &Series<'_>| !series.host && !matches!(series.quantity, Quantity::Free | Quantity::Reserved);
+    let points = collect(survey).into_iter().filter(is_in_use).flat_map(|series| series.points);
+    points.max_by(|a, b| a.bytes.total_cmp(&b.bytes))
+}
+
 /// A large log's start and end are read in full and the rest is sampled, so its ends would outweigh the rest.
 fn spread_evenly(points: &mut Vec<Point<'_>>) {
     const ENOUGH_SAMPLES: usize = 12;

@@ -23,6 +23,18 @@ const COUNTERS: [(&str, Counter); 4] = [
     ("an epoch", |position| position.epoch),
 ];
 
+/// The highest of all figures of GPU memory in use, however few there are.
+pub fn record_peak(survey: &Survey<'_, '_>, facts: &mut Facts) {
+    let read = series::highest(survey)
+        .map(|point| (point.bytes, Vec::from_iter(point.line.map(|line| (&line.place).into()))));
+    let stated =
+        ["allocated", "summary.peak_allocated", "held.total"].into_iter().filter_map(|name| facts.get(name));
+    let stated = stated.filter_map(|fact| Some((fact.value.amount()?, fact.cites.clone())));
+    if let Some((bytes, cites)) = stated.chain(read).max_by(|a, b| a.0.total_cmp(&b.0)) {
+        facts.set("peak", Value::Size(bytes.round()), cites);
+    }
+}
+
 /// Reads the `measured` timeline if it is long enough, or else the best series that the log prints.
 pub fn record<'a>(
     measured: Option<&Timeline<'a>>,

@@ -1,8 +1,8 @@
 //! The phrases that formats share, free of any markup.
 
 use crate::report::{
-    Cause, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, Outcome, Question, Report,
-    Summary, Trend,
+    Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, Outcome, Question,
+    Report, Summary, Trend,
 };
 use crate::size::{show, show_count};
 
@@ -68,6 +68,14 @@ pub fn citation(claim: &Claim, home: &str) -> String {
     }
     let cited = groups.into_iter().take(2).map(|((file, cell), lines)| lines_in(file, cell, lines, home));
     cited.collect::<Vec<_>>().join("; ")
+}
+
+pub const CHANGED: &str = "Changed since the run that worked";
+
+/// The line that holds a change's new value.
+pub fn change_citation(change: &Change, home: &str) -> String {
+    let place = change.file.as_deref().zip(change.line);
+    place.map(|(file, line)| lines_in(file, None, vec![line], home)).unwrap_or_default()
 }
 
 pub fn trend_citation(trend: &Trend, home: &str) -> String {

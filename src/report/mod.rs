@@ -34,10 +34,12 @@ macro_rules! report_types {
 }
 
 mod cause;
+mod change;
 mod incident;
 mod memory;
 
 pub use cause::*;
+pub use change::*;
 pub use incident::*;
 pub use memory::*;
 
@@ -55,6 +57,8 @@ report_types! {
         pub summaries: Vec<Summary>,
         /// Ranked findings in code or tables that explain no incident.
         pub risks: Vec<Cause>,
+        /// What differs from the run that worked and bears on memory, weightiest first.
+        pub changes: Vec<Change>,
         /// Memory over time, when there is no incident to carry it.
         pub trend: Option<Trend>,
         /// The last `nvidia-smi` table, when there is no incident to carry it.

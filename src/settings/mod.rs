@@ -83,6 +83,11 @@ impl Settings {
         found
     }
 
+    /// What the job's command line sets.
+    pub fn flags(&self) -> impl Iterator<Item = &Setting> {
+        self.0.iter().filter(|setting| setting.spelling.starts_with("--"))
+    }
+
     /// The winner among the values for the job's main work that `read` can use.
     pub fn best<T>(&self, key: &str, read: impl Fn(&str) -> Option<T>) -> Found<'_, T> {
         let mut main = self.candidates(key).into_iter().filter(|setting| !setting.for_evaluation);

@@ -61,6 +61,15 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
     }
 }
 
+/// Reads what `--good` names.
+pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<Evidence, InputError> {
+    if paths.iter().any(|path| path == Path::new("-")) {
+        let reason = "--good takes a file or a folder, since standard input is the failed run's".to_owned();
+        return Err(InputError::Unreadable { name: "-".to_owned(), reason });
+    }
+    read_job(paths, rules, &ReadOptions { tee: false, progress: false })
+}
+
 /// Among how many files the budget of memory must be shared.
 pub fn large_files(sizes: &[u64]) -> usize {
     let fits = sizes.iter().sum::<u64>() <= FULL_BYTES as u64;

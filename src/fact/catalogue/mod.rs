@@ -2,6 +2,7 @@
 
 mod code;
 mod failure;
+mod good;
 mod measured;
 mod run;
 
@@ -23,7 +24,7 @@ impl Spec {
 }
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> {
-    [failure::SPECS, run::SPECS, measured::SPECS, code::SPECS].into_iter().flatten()
+    [failure::SPECS, run::SPECS, measured::SPECS, code::SPECS, good::SPECS].into_iter().flatten()
 }
 
 pub fn spec(name: &str) -> Option<&'static Spec> {

@@ -67,6 +67,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("smi.used_here", Size, "What nvidia-smi shows in use on the GPU that failed, or else on the first GPU in use."),
     Spec::new("smi.used_elsewhere", Size, "The median of what nvidia-smi shows in use on the job's other GPUs."),
     Spec::new("smi.used_most", Size, "The most that nvidia-smi shows in use on any GPU."),
+    Spec::new("smi.used_before", Size, "What nvidia-smi shows in use on the job's GPU before the job began its work."),
     Spec::new("smi.total", Size, "That GPU's capacity, according to nvidia-smi."),
     Spec::new("smi.gpus", Number, "How many GPUs nvidia-smi lists."),
     Spec::new("smi.processes_here", Number, "How many compute processes nvidia-smi lists on that GPU."),
@@ -87,6 +88,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("summary.retries", Number, "The cache flushes that the table has counted."),
     Spec::new("summary.allocations_grow", Flag, "The count of live allocations rises from table to table."),
 
+    Spec::new("peak", Size, "The most GPU memory that the job is seen to use, in its readings, tables or failure."),
     Spec::new("trend.kind", Text, "The shape of memory over time: flat, step, growth or spike."),
     Spec::new("trend.text", Text, "The trend as a phrase, such as \"allocated memory grows by 38 MiB a step\"."),
     Spec::new("trend.per_step", Size, "The growth in one step, when the readings carry step numbers."),

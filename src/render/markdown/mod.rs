@@ -4,7 +4,7 @@ mod escape;
 
 pub use self::escape::{block, code, prose};
 use super::{Options, scrub, text, words};
-use crate::report::{Cause, Claim, Fix, Incident, Question, Report};
+use crate::report::{Cause, Change, Claim, Fix, Incident, Question, Report};
 
 /// GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary.
 const MOST_BYTES: usize = 60_000;
@@ -24,6 +24,9 @@ pub fn write(report: &Report, options: &Options) -> String {
         document.tables(report);
     }
     report.incidents.iter().for_each(|incident| document.incident(incident));
+    let changed =
+        |change: &Change| format!("- {}\n", with_citation(&change.text, &words::change_citation(change, "")));
+    document.list(words::CHANGED, document.some(&report.changes).iter().map(changed));
     for risk in &report.risks {
         document.add(format!("### Risk: {}", prose(&risk.title)));
         document.cause(risk, "");
@@ -152,10 +155,11 @@ impl Document<'_> {
 }
 
 fn cited(claim: &Claim, home: &str) -> String {
-    match words::citation(claim, home) {
-        citation if citation.is_empty() => prose(&claim.text),
-        citation => format!("{} ({})", prose(&claim.text), prose(&citation)),
-    }
+    with_citation(&claim.text, &words::citation(claim, home))
+}
+
+fn with_citation(text: &str, citation: &str) -> String {
+    if citation.is_empty() { prose(text) } else { format!("{} ({})", prose(text), prose(citation)) }
 }
 
 fn claim(label: &str, claim: &Claim, home: &str) -> String {

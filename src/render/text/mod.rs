@@ -10,10 +10,11 @@ use textwrap::core::display_width;
 pub use self::page::{Page, Tone};
 use self::page::{cut_end, cut_start};
 use super::{Options, words};
-use crate::report::{Cause, Incident, Location, Outcome, Report};
+use crate::report::{Cause, Change, Incident, Location, Outcome, Report};
 
 /// How many further failures, and how many risks, are named below a diagnosis.
 const OTHERS: usize = 3;
+const CHANGES: usize = 5;
 
 pub fn write(report: &Report, options: &Options) -> String {
     let mut page = Page::new(options);
@@ -38,7 +39,7 @@ pub fn write(report: &Report, options: &Options) -> String {
 
 /// One failure in plain text, for the body of another format.
 pub fn of_incident(incident: &Incident, options: &Options) -> String {
-    plain(options, |page| self::incident(page, incident))
+    plain(options, |page| self::incident(page, incident, &[]))
 }
 
 /// One risk in plain text, for the body of another format.
@@ -62,6 +63,7 @@ fn without_failure(page: &mut Page, report: &Report, options: &Options) {
     if !options.code_only {
         page.line(&sentence);
     }
+    changes(page, &report.changes, "");
     memory::summaries(page, &report.summaries);
     if let Some(trend) = report.trend.as_ref().filter(|_| page.verbose || !report.summaries.is_empty()) {
         page.gap();
@@ -82,9 +84,9 @@ fn without_failure(page: &mut Page, report: &Report, options: &Options) {
 
 fn with_failure(page: &mut Page, report: &Report) {
     let (in_full, others) = report.incidents.split_at(if page.verbose { report.incidents.len() } else { 1 });
-    for incident in in_full {
+    for (number, incident) in in_full.iter().enumerate() {
         page.gap();
-        self::incident(page, incident);
+        self::incident(page, incident, if number == 0 { &report.changes } else { &[] });
     }
     if !others.is_empty() {
         page.gap();
@@ -105,7 +107,17 @@ fn with_failure(page: &mut Page, report: &Report) {
     }
 }
 
-fn incident(page: &mut Page, incident: &Incident) {
+fn changes(page: &mut Page, changes: &[Change], home: &str) {
+    if !changes.is_empty() {
+        page.gap();
+        page.paragraph("", Tone::Heading, words::CHANGED);
+    }
+    for change in page.some(changes, CHANGES) {
+        page.cited("  - ", Tone::Plain, &change.text, &words::change_citation(change, home));
+    }
+}
+
+fn incident(page: &mut Page, incident: &Incident, changes: &[Change]) {
     let tone = if incident.outcome == Outcome::Survived { Tone::Caution } else { Tone::Failure };
     page.placed(
         "",
@@ -125,6 +137,7 @@ fn incident(page: &mut Page, incident: &Incident) {
     if page.verbose {
         record(page, incident);
     }
+    self::changes(page, changes, words::home(incident));
     cause::diagnosis(page, incident);
 }
 

@@ -1,0 +1,27 @@
+//! Holds a job against a run that worked.
+
+use super::Job;
+use crate::facts::{Gathered, changes};
+use crate::input::Inputs;
+use crate::report::{Change, Outcome};
+
+/// The changes and any notes. `main` gains the `good.` facts.
+pub fn compare(inputs: &Inputs<'_>, main: &mut Gathered) -> (Vec<Change>, Vec<String>) {
+    if inputs.good.is_empty() {
+        return Default::default();
+    }
+    let good = Job::read(inputs.good.iter().copied());
+    if let Some(failure) = good.findings.incidents.iter().find(|it| it.outcome != Outcome::Survived) {
+        let place = &failure.occurrences[failure.primary].line.place;
+        let note = format!("The run given as good ran out of memory too ({place}), so it was not compared.");
+        return (Vec::new(), vec![note]);
+    }
+    let changes = changes::record(&good.own_facts(), main);
+    let mut notes: Vec<_> = good.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
+    if changes.is_empty() {
+        let note = "Nothing that bears on memory is seen to differ from the run that worked. Only what both runs \
+                    state is compared, so the data, the code or another process may have changed.";
+        notes.push(note.to_owned());
+    }
+    (changes, notes)
+}

@@ -10,9 +10,8 @@ use crate::parse::{ParsedLog, failure};
 use crate::report::Report;
 use crate::rules::Rules;
 use crate::scan::{self, Scanner};
-use crate::text;
 
-/// Reads one log from chunks of any size, in bounded memory.
+/// Reads one log from chunks of any size, in bounded memory. A configuration or a launch script is known by its name.
 pub struct LogReader(pub(crate) Scanner);
 
 impl LogReader {
@@ -33,12 +32,13 @@ impl LogReader {
 
     /// Ends the log.
     pub fn finish(self) -> Result<Evidence, InputError> {
-        self.finish_below(0)
+        Ok(Evidence { inputs: vec![Input::scanned(self.0.finish()?)] })
     }
 
     /// Ends a log that stands in its file below other lines.
+    #[cfg(feature = "cli")]
     pub(crate) fn finish_below(self, lines_before: u64) -> Result<Evidence, InputError> {
-        let mut document = text::clean(self.0.finish()?);
+        let mut document = crate::text::clean(self.0.finish()?);
         document.lines.iter_mut().for_each(|line| line.place.line += lines_before);
         Ok(Evidence { inputs: vec![Input::log(document)] })
     }
@@ -63,9 +63,9 @@ impl Evidence {
         files.collect::<IndexSet<_>>().into_iter().collect()
     }
 
-    /// Adds a Python file or a notebook. It is parsed, never run.
+    /// Adds a Python file, a notebook, a configuration or a launch script. It is parsed, never run.
     pub fn add_source(&mut self, path: &str, bytes: &[u8]) {
-        self.inputs.push(Input::Code { path: path.to_owned(), text: scan::decode(bytes) });
+        self.inputs.push(Input::source(path, scan::decode(bytes)));
     }
 
     /// Supplies a fact that the logs lack, such as `batch` = `8`. It overrides what they state.

@@ -19,6 +19,7 @@
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+mod config;
 mod diagnose;
 mod error;
 mod evidence;
@@ -39,7 +40,9 @@ pub mod render;
 pub mod report;
 mod rules;
 mod scan;
+mod script;
 mod settings;
+mod setup;
 mod size;
 mod source;
 mod table;

@@ -21,6 +21,8 @@ pub struct Library {
     failures: Option<&'static str>,
     also: Option<String>,
     commands: Vec<&'static str>,
+    pub programs: Vec<&'static str>,
+    pub serves: bool,
     chatter: Option<&'static str>,
     pub options: BTreeMap<&'static str, &'static str>,
     pub states: Vec<Statement>,
@@ -44,7 +46,7 @@ static CHATTER: LazyLock<Vec<&str>> =
 
 impl Library {
     /// When a job uses it, in the language of rules.
-    pub fn condition(&self) -> String {
+    pub fn condition(&self, name: &str) -> String {
         let each = |names: &[&str], form: &str| -> Vec<String> {
             names.iter().map(|name| form.replace("NAME", &regex::escape(name))).collect()
         };
@@ -55,6 +57,7 @@ impl Library {
             ("frames", calls.clone()),
             ("code.text", [each(&self.imports, r"^(import|from) NAME\b"), calls].concat()),
             ("log", self.banners.clone()),
+            ("tools", each(&[name], "^NAME$")),
         ];
         let signs = signs.iter().filter(|(_, patterns)| !patterns.is_empty());
         let tests = signs.map(|(fact, patterns)| format!("{fact} ~ '{}'", patterns.join("|")));

@@ -104,6 +104,9 @@ fn project() -> tempfile::TempDir {
     .map(|it| (it, &*log));
     let others = [
         ("train.py", &*script),
+        ("sft.yaml", "batch_size: 8"),
+        ("run.sh", "python train.py --config sft.yaml"),
+        ("wandb/latest-run/files/wandb-metadata.json", "{}"),
         ("src/train.py", &script),
         ("notebooks/explore.py", &script),
         ("yesterday.json", r#"{"schema_version": 1, "groups": []}"#),

@@ -95,7 +95,7 @@ pub enum Command {
 /// The arguments of the main command.
 #[derive(Debug, Args)]
 pub struct LogArgs {
-    /// One job's logs: files or folders. With none, or `-`, standard input
+    /// One job's logs, configurations and launch script, or its run's folder. With none, or `-`, standard input
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
     /// Pass the input through as it arrives; the report goes to standard error
@@ -151,7 +151,7 @@ pub enum RulesCommand {
 /// The options that commands share. They may stand before or after the command's name.
 #[derive(Debug, Default, Args)]
 pub struct CommonArgs {
-    /// The job's code: a file, a notebook or a folder; repeatable
+    /// The job's code, configuration or launch script: a file, a notebook or a folder; repeatable
     #[arg(long, global = true, value_name = "PATH", help_heading = "Evidence")]
     pub source: Vec<PathBuf>,
     /// A run that worked, to compare with: its log, configuration, script or folder; repeatable

@@ -11,6 +11,7 @@ mod manual;
 mod notice;
 mod output;
 mod pipe;
+mod project;
 mod repository;
 mod rules;
 mod run;

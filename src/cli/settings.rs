@@ -19,7 +19,7 @@ pub struct Settings {
     /// The built-in rules, with those of `--rules`.
     pub rules: Rules,
     pub sources: Vec<PathBuf>,
-    source_listing: OnceLock<Vec<PathBuf>>,
+    source_listing: OnceLock<sources::Listing>,
     /// What `--good` names, read once for all jobs.
     good: Option<Evidence>,
     /// Each name once. All are known to be valid.

@@ -1,11 +1,14 @@
 //! Finds the job's code under the paths that the user gave. Nothing outside them is opened.
 
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use walkdir::{DirEntry, WalkDir};
 
 use super::input::{read_whole, unreadable};
+use super::project;
+use crate::config::Project;
+use crate::input::Input;
 use crate::place::shared_suffix;
 use crate::{Evidence, InputError};
 
@@ -17,13 +20,32 @@ const FOREIGN_FOLDERS: &[&str] = &["site-packages", "dist-packages", "node_modul
 /// A folder that holds one of these is a virtual or conda environment.
 const ENVIRONMENT_MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta"];
 
+/// The files under the folders that the user gave.
+#[derive(Debug)]
+pub struct Listing {
+    code: Vec<PathBuf>,
+    project: Arc<Project>,
+}
+
+impl Listing {
+    fn of(folders: &[&PathBuf]) -> Self {
+        let entries = folders.iter().flat_map(|folder| walk(folder).take(MAX_ENTRIES_SEARCHED));
+        let (mut code, mut others) = (Vec::new(), Vec::new());
+        for entry in entries.flatten() {
+            others.extend(project::file(&entry));
+            code.extend(is_code(&entry).then(|| entry.into_path()));
+        }
+        Self { code, project: Arc::new(others.into_iter().collect()) }
+    }
+}
+
 /// Adds each file in `paths` to `evidence`, and from each folder the files that its tracebacks name.
 ///
 /// `listing` keeps the folders' code files, so that many jobs cost one search.
 pub fn attach(
     evidence: &mut Evidence,
     paths: &[PathBuf],
-    listing: &OnceLock<Vec<PathBuf>>,
+    listing: &OnceLock<Listing>,
 ) -> Result<(), InputError> {
     let (mut chosen, mut folders) = (Vec::new(), Vec::new());
     for path in paths {
@@ -32,14 +54,12 @@ pub fn attach(
     for path in &chosen {
         evidence.add_source(&display(path), &read(path)?);
     }
-    let named = if folders.is_empty() { Vec::new() } else { evidence.named_files() };
-    if named.is_empty() {
+    if folders.is_empty() {
         return Ok(());
     }
-    let entries = folders.into_iter().flat_map(|folder| walk(folder).take(MAX_ENTRIES_SEARCHED));
-    let candidates =
-        listing.get_or_init(|| entries.flatten().filter(is_code).map(DirEntry::into_path).collect());
-    for path in named.iter().filter_map(|printed| best_match(printed, candidates)) {
+    let listing = listing.get_or_init(|| Listing::of(&folders));
+    evidence.inputs.push(Input::Project(listing.project.clone()));
+    for path in evidence.named_files().iter().filter_map(|printed| best_match(printed, &listing.code)) {
         if !chosen.contains(path) {
             chosen.push(path.clone());
             // The user did not name this file, so the log is diagnosed even if it cannot be read.

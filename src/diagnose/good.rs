@@ -2,22 +2,28 @@
 
 use super::Job;
 use crate::facts::{Gathered, changes};
-use crate::input::Inputs;
+use crate::input::Failed;
 use crate::report::{Change, Outcome};
 
 /// The changes and any notes. `main` gains the `good.` facts.
-pub fn compare(inputs: &Inputs<'_>, main: &mut Gathered) -> (Vec<Change>, Vec<String>) {
+pub fn compare(job: &Job<'_>, main: &mut Gathered) -> (Vec<Change>, Vec<String>) {
+    let inputs = &job.inputs;
     if inputs.good.is_empty() {
         return Default::default();
     }
-    let good = Job::read(inputs.good.iter().copied());
+    let mut good = Job::read(inputs.good.iter().copied());
+    let frames = job.findings.incidents.first().map(|incident| incident.scene.frames.clone());
+    good.inputs.failed =
+        Some(Failed { frames: frames.unwrap_or_default(), projects: inputs.projects.clone() });
     if let Some(failure) = good.findings.incidents.iter().find(|it| it.outcome != Outcome::Survived) {
         let place = &failure.occurrences[failure.primary].line.place;
         let note = format!("The run given as good ran out of memory too ({place}), so it was not compared.");
         return (Vec::new(), vec![note]);
     }
-    let changes = changes::record(&good.own_facts(), main);
+    let gathered = good.own_facts();
+    let changes = changes::record(&gathered, main);
     let mut notes: Vec<_> = good.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
+    notes.extend(gathered.notes.into_iter().map(|note| format!("Of the run that worked: {note}")));
     if changes.is_empty() {
         let note = "Nothing that bears on memory is seen to differ from the run that worked. Only what both runs \
                     state is compared, so the data, the code or another process may have changed.";

@@ -32,24 +32,24 @@ impl<'a> Job<'a> {
     /// The facts of the incident that ended the job or, without one, of the whole input.
     pub fn main_facts(&self) -> Gathered {
         let mut main = self.own_facts();
-        good::compare(&self.inputs, &mut main);
+        good::compare(self, &mut main);
         main
     }
 
     fn own_facts(&self) -> Gathered {
         match self.findings.incidents.first() {
             Some(incident) => self.facts_of(incident),
-            None => facts::gather(&self.inputs.facts, &Scene::whole(&self.inputs.logs), None, &self.program),
+            None => facts::gather(&self.inputs, &Scene::whole(&self.inputs.logs), None, &self.program),
         }
     }
 
     fn facts_of(&self, incident: &incident::Incident<'_>) -> Gathered {
-        facts::gather(&self.inputs.facts, &incident.scene, Some(incident), &self.program)
+        facts::gather(&self.inputs, &incident.scene, Some(incident), &self.program)
     }
 
     pub fn report(self, rules: &Rules) -> Report {
         let mut main = self.own_facts();
-        let (changes, remarks) = good::compare(&self.inputs, &mut main);
+        let (changes, remarks) = good::compare(&self, &mut main);
         let contradiction = self.findings.incidents.first().and_then(|first| {
             memory::card::contradiction(&first.occurrences[first.primary].failure, main.card.as_ref()?)
         });
@@ -75,7 +75,7 @@ impl<'a> Job<'a> {
         report.last_exception = self.findings.last_exception;
         report.notes = self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
         report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes).chain(contradiction));
-        report.notes.extend(remarks);
+        report.notes.extend(main.notes.into_iter().chain(remarks));
         report
     }
 

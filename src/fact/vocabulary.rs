@@ -37,7 +37,7 @@ pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = 
     let mut definitions: IndexMap<_, _, _> = table!("facts");
     for (name, library) in LIBRARIES.iter() {
         let definition =
-            library.about.map(|about| Definition { about: about.into(), is: library.condition().into() });
+            library.about.map(|about| Definition { about: about.into(), is: library.condition(name).into() });
         definitions.extend(definition.map(|definition| (format!("uses.{name}"), definition)));
     }
     definitions

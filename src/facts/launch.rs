@@ -1,15 +1,11 @@
 //! What a log and its traceback show of how the job was started, and with which PyTorch.
 
-use nom::Parser;
-use nom::character::complete::{char, u32 as whole};
-
 use crate::fact::{Facts, Value};
 use crate::libraries;
 use crate::parse::traceback::Frame;
-use crate::parse::words::{contains_any, words};
 use crate::place::file_name;
 use crate::progress::Survey;
-use crate::settings::{Origin, Setting, Settings, names};
+use crate::settings::{Origin, Setting, Settings, names, versions};
 
 pub fn record(survey: &Survey<'_, '_>, frames: &[Frame], settings: &mut Settings, facts: &mut Facts) {
     let is_entry = |frame: &&Frame| frame.function == "<module>" && frame.file.ends_with(".py");
@@ -17,12 +13,14 @@ pub fn record(survey: &Survey<'_, '_>, frames: &[Frame], settings: &mut Settings
         facts.set("script", Value::text(file_name(&frame.file)), [&frame.place]);
     }
     for &(_, line) in &survey.remarks {
-        if let Some(version) = torch_version(&line.text) {
-            facts.set("torch.version", Value::count(version), [&line.place]);
-        }
         if let Some(script) = script(&line.text) {
             facts.set("script", Value::text(script), [&line.place]);
         }
+    }
+    // Of two releases in a log, the first is the one that the job announced.
+    for &(_, line) in survey.remarks.iter().rev() {
+        versions::stated(&line.text)
+            .for_each(|(key, release)| settings.add(Setting::new(key, release, Origin::Log, &line.place)));
     }
     if let Some(line) = survey.history.resumed {
         settings.add(Setting::new("resume", true, Origin::Log, &line.place).implied());
@@ -49,34 +47,6 @@ fn optimizer(frames: &[Frame]) -> Option<(&'static str, &Frame)> {
     });
     by_file
         .or_else(|| frames.iter().rfind(|frame| frame.code.contains("exp_avg")).map(|frame| ("adam", frame)))
-}
-
-/// The release in `PyTorch: 2.3.1`, `torch==2.1.0` or `torch-1.13.1+cu117`.
-fn torch_version(text: &str) -> Option<u32> {
-    if !text.contains("orch") || text.len() > 300 {
-        return None;
-    }
-    let names = |word: &str| {
-        word.eq_ignore_ascii_case("torch") || word.eq_ignore_ascii_case("pytorch") || word == "torch_version"
-    };
-    let version = words(text)
-        .filter(|word| names(word.text) && !word.before.ends_with(['-', '/']))
-        .find_map(|word| {
-            let filler = |c| matches!(c, ' ' | ':' | '=' | '-' | '\'' | '"' | '.' | '_' | '*');
-            let rest = word.after.trim_start_matches(filler);
-            let rest = ["version", "Version", "VERSION"]
-                .iter()
-                .find_map(|name| rest.strip_prefix(name))
-                .unwrap_or(rest);
-            let rest = rest.trim_start_matches(filler).trim_start_matches("(GPU?): ");
-            // A warning that says "since PyTorch 2.6" has no third number and no sign in front.
-            let (after, (major, _, minor)) = (whole::<_, ()>, char('.'), whole).parse(rest).ok()?;
-            let is_stated = after.starts_with('.') && after[1..].starts_with(|c: char| c.is_ascii_digit())
-                || word.after.contains(':') && after.is_empty();
-            (is_stated && major <= 3 && minor < 100).then(|| 100 * major + minor)
-        })?;
-    (!contains_any(text, &["arning", "requires", "deprecated", "since", "Uninstall", "ocumentation"]))
-        .then_some(version)
 }
 
 /// The script of a command line.

@@ -10,14 +10,16 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 
-use crate::fact::{Facts, Supplied};
+use crate::fact::Facts;
 use crate::incident::{Incident, Scene};
+use crate::input::Inputs;
 use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
 use crate::place::Place;
 use crate::progress::{Survey, trend};
 use crate::report::{Gpu, Holder, TensorMatch, Trend};
 use crate::settings::{self, Settings};
+use crate::setup;
 use crate::source::Program;
 use crate::tensor;
 
@@ -25,6 +27,7 @@ use crate::tensor;
 pub struct Gathered {
     pub facts: Facts,
     pub settings: Settings,
+    pub notes: Vec<String>,
     pub card: Option<Card>,
     pub holders: Vec<Holder>,
     pub trend: Option<Trend>,
@@ -34,13 +37,13 @@ pub struct Gathered {
 
 /// A fact keeps its first value, so what the user supplies replaces what would be read or worked out.
 pub fn gather(
-    supplied: &[&Supplied],
+    inputs: &Inputs<'_>,
     scene: &Scene<'_>,
     incident: Option<&Incident<'_>>,
     program: &Program,
 ) -> Gathered {
     let (mut facts, mut settings) = (Facts::default(), Settings::default());
-    supplied.iter().rev().for_each(|fact| fact.record(&mut facts));
+    inputs.facts.iter().rev().for_each(|fact| fact.record(&mut facts));
     let failure = incident.map(|incident| &incident.occurrences[incident.primary]);
     let frames = &scene.frames;
 
@@ -55,6 +58,7 @@ pub fn gather(
     survey.modules.retain(|module| is_current(&module.line.place));
     launch::record(&survey, frames, &mut settings, &mut facts);
     model::record(&survey, &is_current, &mut settings, &mut facts);
+    let notes = setup::record(inputs, scene, program, &mut settings);
     summary::record(scene, failure, &mut facts);
     code::record_text(program, &is_current, &mut facts);
     code::derive(program, frames, &mut settings, &mut facts);
@@ -71,5 +75,5 @@ pub fn gather(
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);
     let tensor = failure.and_then(|failure| tensor::record(scene, &survey.modules, failure, &mut facts));
-    Gathered { facts, settings, card, holders: Vec::new(), trend, gpus, tensor }
+    Gathered { facts, settings, notes, card, holders: Vec::new(), trend, gpus, tensor }
 }

@@ -18,7 +18,7 @@ fn facts_of(log: &str) -> Facts {
     let log = ParsedLog::plain("log", log);
     let (findings, whole) = (incident::find(&[&log]), Scene::whole(&[&log]));
     let incident = findings.incidents.first();
-    gather(&[], incident.map_or(&whole, |it| &it.scene), incident, &Program::default()).facts
+    gather(&Default::default(), incident.map_or(&whole, |it| &it.scene), incident, &Program::default()).facts
 }
 
 fn shown(facts: &Facts, name: &str) -> String {

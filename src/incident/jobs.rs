@@ -129,7 +129,7 @@ fn disagreement<K: std::hash::Hash + Eq, V: PartialEq + Copy>(
 }
 
 /// The number in `slurm-8812345.out`, `train_8812345.err` or PBS's `train.o8812345`.
-fn job_id(path: &str) -> Option<&str> {
+pub fn job_id(path: &str) -> Option<&str> {
     let name = file_name(path);
     let (stem, extension) = name.rsplit_once('.')?;
     let is_number = |text: &&str| text.len() >= 4 && text.bytes().all(|byte| byte.is_ascii_digit());

@@ -20,6 +20,8 @@ mod ticks;
 use std::ops::Range;
 use std::rc::Rc;
 
+#[cfg(feature = "cli")]
+pub use self::jobs::job_id;
 use self::log::Log;
 use self::ticks::Ticks;
 use crate::parse::ParsedLog;

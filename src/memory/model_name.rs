@@ -16,7 +16,7 @@ pub fn record(settings: &mut Settings, facts: &mut Facts) {
     let unknown = settings.best("model", |value| is_name(value).then(|| value.to_owned()));
     let unknown = unknown.filter(|(_, setting)| !setting.spelling.eq_ignore_ascii_case("model"));
     // Such a name is often a run's or a folder's, so it outranks only a default.
-    let firm = known.clone().filter(|(_, setting)| setting.origin > Origin::Default);
+    let firm = known.clone().filter(|(_, setting)| setting.origin > Origin::Presumed);
     if let Some((path, setting)) = firm.or(strongest([known, unknown])) {
         let name = known_models::short_name(&path);
         facts.set("model", Value::text(name), setting.cites.clone());

@@ -45,7 +45,18 @@ fn with_total(line: &str, slash: usize) -> Option<Bar<'_>> {
     let (rest, total) = total(&line[slash + 1..]).ok()?;
     let front = front.trim_end();
     let drawn = front.ends_with(&STROKES[..4]) || front.ends_with('|') && front.contains("%|");
-    (clock(rest).is_ok() || drawn).then(|| Bar { label: label(front), done, total, details: details(rest) })
+    // Without colour, rich draws only the finished part, and so nothing at the start.
+    let is_rich = || {
+        rest.trim_start()
+            .trim_start_matches(|c: char| c == ':' || c.is_ascii_digit())
+            .starts_with(" • -:--:--")
+    };
+    (clock(rest).is_ok() || drawn || is_rich()).then(|| Bar {
+        label: label(front),
+        done,
+        total,
+        details: details(rest),
+    })
 }
 
 /// `370it [02:11,  2.82it/s]`
@@ -103,6 +114,7 @@ mod tests {
             ("Train [659/661 (100%)]: : 659it [09:54,  1.11it/s]", "Train [659/661 (100%)]", 659, None),
             ("  0% 0/25 [00:00<?, ?it/s]", "", 0, Some(25)),
             ("Epoch 2/9 ━━━╸━━━ 12/563 0:00:05 • 0:03:10 2.91it/s", "Epoch 2/9", 12, Some(563)),
+            ("Epoch 0/9        0/563 0:00:00 • -:--:-- 0.00it/s val_loss: 0.6", "Epoch 0/9", 0, Some(563)),
             ("a: 0%| | 0/2 [00:00<?, ?it/s]b: 50%|█ | 1/2 [00:01<00:01, 1.0it/s]", "b", 1, Some(2)),
         ] {
             let bar = bar(line).expect(line);

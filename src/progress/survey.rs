@@ -3,6 +3,7 @@
 use rustc_hash::FxHashSet;
 
 use super::history::{History, Position};
+use crate::config::pasted;
 use crate::fact::{Facts, Value};
 use crate::incident::{Occurrence, Scene};
 use crate::libraries::{LIBRARIES, Statement};
@@ -71,8 +72,7 @@ impl<'s, 'a> Survey<'s, 'a> {
                     if is_before {
                         survey.history.note(line, stated.iter().map(|setting| setting.key));
                     }
-                    printed
-                        .extend(options.read(line).into_iter().chain(stated).map(|setting| (line, setting)));
+                    printed.extend(options.read(line).into_iter().chain(stated).map(|setting| (at, setting)));
                     survey.remarks.extend((line.label == Label::Output).then_some((at, line)));
                 }
                 _ => {}
@@ -84,7 +84,8 @@ impl<'s, 'a> Survey<'s, 'a> {
                 }
             }
         }
-        add_own_settings(printed, failure, settings);
+        let printed = pasted::refine(lines, printed).into_iter().map(|(at, setting)| (lines[at], setting));
+        add_own_settings(printed.collect(), failure, settings);
         Self { modules: model.modules, ..survey }
     }
 

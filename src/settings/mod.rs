@@ -2,8 +2,10 @@
 
 mod inputs;
 pub mod names;
+mod platform;
 mod printed;
 mod resolve;
+pub mod versions;
 
 use std::cmp::Reverse;
 
@@ -17,9 +19,16 @@ use crate::fact::{Basis, Cite};
 pub enum Origin {
     /// What the code falls back on, which is only a guess at what the run used.
     Default,
+    /// A script or a configuration that the run may have used, or a default in one.
+    Presumed,
     Code,
+    /// The run's command, or a configuration that it used.
+    Configured,
     Log,
 }
+
+/// The key whose values are the launchers and libraries that the job uses. All of them count.
+pub const TOOL: &str = "tool";
 
 /// One input's value for one key.
 #[derive(Debug, Clone)]
@@ -65,27 +74,45 @@ pub type Found<'s, T> = Option<(T, &'s Setting)>;
 
 /// All values for all keys, the losers included.
 #[derive(Debug, Default)]
-pub struct Settings(Vec<Setting>);
+pub struct Settings {
+    all: Vec<Setting>,
+    disputed: Vec<&'static str>,
+}
 
 impl Settings {
     pub fn add(&mut self, mut setting: Setting) {
-        if setting.origin == Origin::Default {
+        if setting.origin <= Origin::Presumed {
             setting.cites.iter_mut().for_each(|cite| cite.basis = Basis::Default);
         }
-        self.0.push(setting);
+        self.all.push(setting);
+    }
+
+    /// Takes back what a better reader will add again.
+    pub fn withdraw(&mut self, is_replaced: impl Fn(&Setting) -> bool) {
+        self.all.retain(|setting| !is_replaced(setting));
+    }
+
+    /// The run set this key to a value that is not known, so the code's default is not it.
+    pub fn dispute(&mut self, key: &'static str) {
+        self.disputed.push(key);
     }
 
     /// A key's values, the winner first: by origin, then applied before only named, then by the table's order of
     /// names, then the one added last.
     pub fn candidates(&self, key: &str) -> Vec<&Setting> {
-        let mut found: Vec<_> = self.0.iter().rev().filter(|setting| setting.key == key).collect();
+        let mut found: Vec<_> = self.all.iter().rev().filter(|setting| setting.key == key).collect();
+        let is_disputed = self
+            .disputed
+            .iter()
+            .any(|it| it.trim_end_matches("_per_gpu") == key.trim_end_matches("_per_gpu"));
+        found.retain(|setting| !is_disputed || setting.origin > Origin::Default);
         found.sort_by_key(|setting| (Reverse((setting.origin, setting.is_applied)), setting.rank));
         found
     }
 
     /// What the job's command line sets.
     pub fn flags(&self) -> impl Iterator<Item = &Setting> {
-        self.0.iter().filter(|setting| setting.spelling.starts_with("--"))
+        self.all.iter().filter(|setting| setting.spelling.starts_with("--"))
     }
 
     /// The winner among the values for the job's main work that `read` can use.

@@ -1,6 +1,6 @@
 //! What programs call their settings and optimizers, by `rules/tables/options.toml`. Logs and code share it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -16,6 +16,7 @@ pub struct Table {
     pub qualifiers: Vec<&'static str>,
     pub foreign_sections: Vec<&'static str>,
     pub states: Vec<Statement>,
+    pub versions: BTreeMap<&'static str, Vec<&'static str>>,
     names: HashMap<&'static str, Vec<&'static str>>,
     optimizers: Vec<Optimizer>,
 }
@@ -52,7 +53,7 @@ static NAMES: LazyLock<FxHashMap<String, Name>> = LazyLock::new(|| {
     names.collect()
 });
 
-fn plain(name: &str) -> String {
+pub fn plain(name: &str) -> String {
     let mut plain = name.to_ascii_lowercase();
     plain.retain(|c| c.is_ascii_alphanumeric());
     plain

@@ -1,6 +1,6 @@
 //! From the winning settings to facts: the batch, the GPUs, the precision and the remedies in use.
 
-use super::{Found, Setting, Settings, inputs, names, strongest};
+use super::{Found, Setting, Settings, inputs, names, platform, strongest};
 use crate::fact::{Facts, Value, spec};
 use crate::libraries::LIBRARIES;
 use crate::parse::words::{boolean, contains_any, integers};
@@ -20,6 +20,7 @@ const COUNTS: [(&str, &str); 10] = [
 ];
 
 pub fn resolve(settings: &Settings, facts: &mut Facts) {
+    platform::resolve(settings, facts);
     remedies(settings, facts);
     gpus(settings, facts);
     batches(settings, facts);
@@ -240,7 +241,18 @@ fn remedies(settings: &Settings, facts: &mut Facts) {
         boolean(value).or(Some(!value.is_empty()).filter(|_| !matches!(value, "auto" | "allow")))
     };
     let checkpoints = |value: &str| boolean(value).or((value == "unsloth").then_some(true));
+    let offloads = |value: &str| boolean(value).or(matches!(value, "cpu" | "nvme").then_some(true));
+    set(
+        facts,
+        "zero_stage",
+        settings.best("zero_stage", |value| whole(value).filter(|&stage| stage <= 3)),
+        Value::count,
+    );
+    let implementation =
+        |value: &str| (boolean(value).is_none() && !value.is_empty()).then(|| value.to_lowercase());
+    set(facts, "attention", settings.best("attention", implementation), Value::Text);
     for (name, found) in [
+        ("uses.offload", settings.best("offload", offloads)),
         ("uses.dataparallel", settings.best("dataparallel", boolean)),
         ("uses.checkpointing", settings.best("checkpointing", checkpoints)),
         ("uses.lora", strongest([settings.best("lora", adapts), ranked])),

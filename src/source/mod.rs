@@ -74,3 +74,12 @@ pub fn read(files: &[(&str, &str)], documents: &[&Document]) -> Program {
     }
     Program::traced(parsed, notes)
 }
+
+/// A file's statements, or the offset of what is wrong with it and why.
+pub fn parse(text: &str) -> Result<ruff_python_ast::Suite, (usize, String)> {
+    if !logical::is_safe(text) {
+        return Err((0, "a bracket or a quote is left open, or it is nested too deeply".to_owned()));
+    }
+    let module = ruff_python_parser::parse_module(text);
+    module.map(|it| it.into_suite()).map_err(|error| (error.location.start().into(), error.error.to_string()))
+}

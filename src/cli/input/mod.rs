@@ -9,6 +9,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use self::folder::Contents;
 use self::live::Tee;
 pub use self::whole::read_whole;
 use super::pipe::read_some;
@@ -25,14 +26,14 @@ pub struct ReadOptions {
     pub progress: bool,
 }
 
-/// Reads one job's files, folders of torchrun's logs, and `-`. No paths mean standard input.
+/// Reads one job's files, runs' folders, and `-`. No paths mean standard input.
 ///
 /// An empty file beside others is no error, since a job's `.err` often is.
 pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Result<Evidence, InputError> {
     let mut logs = Vec::new();
     for path in paths {
         if path.is_dir() {
-            logs.extend(folder::logs(path)?);
+            logs.extend(Contents::of(path)?.run()?);
         } else if !logs.contains(path) {
             logs.push(path.clone());
         }
@@ -61,13 +62,27 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
     }
 }
 
-/// Reads what `--good` names.
+/// Reads what `--good` names. A folder that is no run's is the project as it then was, with its logs.
 pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<Evidence, InputError> {
     if paths.iter().any(|path| path == Path::new("-")) {
         let reason = "--good takes a file or a folder, since standard input is the failed run's".to_owned();
         return Err(InputError::Unreadable { name: "-".to_owned(), reason });
     }
-    read_job(paths, rules, &ReadOptions { tee: false, progress: false })
+    let (mut files, mut projects) = (Vec::new(), Vec::new());
+    for path in paths {
+        match path.is_dir().then(|| Contents::of(path)).transpose()? {
+            Some(contents) if contents.run().is_err() => {
+                files.extend(contents.loose_logs());
+                projects.push(path.clone());
+            }
+            _ => files.push(path.clone()),
+        }
+    }
+    let options = ReadOptions { tee: false, progress: false };
+    let mut evidence =
+        if files.is_empty() { Evidence::default() } else { read_job(&files, rules, &options)? };
+    super::sources::attach(&mut evidence, &projects, &Default::default())?;
+    Ok(evidence)
 }
 
 /// Among how many files the budget of memory must be shared.

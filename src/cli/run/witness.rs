@@ -24,8 +24,13 @@ pub struct Witness<'a> {
 
 impl<'a> Witness<'a> {
     pub fn before(command: &[OsString], rules: &'a Rules) -> Self {
-        let words: Vec<_> =
-            command.iter().map(|word| word.to_string_lossy().replace(['\n', '\r'], " ")).collect();
+        let typed = |word: &OsString| match word.to_string_lossy().replace(['\n', '\r'], " ") {
+            word if word.contains(|c| " \t\"'`$\\;&|()<>#".contains(c)) => {
+                format!("'{}'", word.replace('\'', r"'\''"))
+            }
+            word => word,
+        };
+        let words: Vec<_> = command.iter().map(typed).collect();
         Self {
             rules,
             command_line: format!("$ {}\n", words.join(" ")),

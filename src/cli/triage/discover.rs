@@ -14,6 +14,9 @@ use zip::result::ZipResult;
 use super::naming::{self, Age};
 use super::report::FileError;
 use crate::cli::error::CliError;
+use crate::config::Format;
+use crate::config::runs::{self, Role, Runs};
+use crate::incident::job_id;
 
 /// What runs leave beside their logs. Such files are passed over inside folders and archives.
 const NOT_LOGS: &[&str] = &[
@@ -105,7 +108,10 @@ pub struct Discovery<'a> {
     /// whyoom's own reports, which quote the failures that they describe.
     own_files: Vec<PathBuf>,
     seen: HashSet<String>,
-    jobs: BTreeMap<String, Vec<(Age, Part)>>,
+    /// Each with its job, if its place in an archive tells that.
+    logs: Vec<(Part, Option<String>)>,
+    /// What counts only in a run's folder.
+    records: Vec<Part>,
     xml: Vec<Part>,
     errors: Vec<FileError>,
 }
@@ -117,7 +123,8 @@ impl<'a> Discovery<'a> {
             job_pattern,
             own_files,
             seen: HashSet::new(),
-            jobs: BTreeMap::new(),
+            logs: Vec::new(),
+            records: Vec::new(),
             xml: Vec::new(),
             errors: Vec::new(),
         }
@@ -133,13 +140,51 @@ impl<'a> Discovery<'a> {
         }
     }
 
-    pub fn finish(self) -> (Vec<Task>, Vec<FileError>) {
-        let jobs = self.jobs.into_iter().map(|(name, mut parts)| {
+    pub fn finish(mut self) -> (Vec<Task>, Vec<FileError>) {
+        let jobs = self.jobs().into_iter().map(|(name, mut parts)| {
             parts.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
             Task::Job { name, parts: parts.into_iter().map(|(_, part)| part).collect() }
         });
         // Reports go first, since one may be as much work as a thousand logs.
         (self.xml.into_iter().map(Task::Xml).chain(jobs).collect(), self.errors)
+    }
+
+    fn jobs(&mut self) -> BTreeMap<String, Vec<(Age, Part)>> {
+        let (logs, mut records) = (std::mem::take(&mut self.logs), std::mem::take(&mut self.records));
+        let runs =
+            Runs::among(logs.iter().map(|(part, _)| part).chain(&records).map(|part| part.name.as_str()));
+        let run_of = |part: &Part| match runs.role(&part.name) {
+            // A scheduler's logs are those of one attempt each.
+            Role::Member(folder) if job_id(&part.name).is_none() => {
+                Some(if folder.is_empty() { "." } else { folder.trim_end_matches('/') }.to_owned())
+            }
+            _ => None,
+        };
+        let mut jobs: BTreeMap<String, Vec<_>> = BTreeMap::new();
+        for (part, job) in logs {
+            let (run, by_name) = (run_of(&part), naming::membership(&part.name));
+            if run.is_some() && Format::of_name(&part.name).is_some() {
+                records.push(part);
+            } else if runs.role(&part.name) != Role::Litter {
+                let job = self.job_by_pattern(&part.name).or(job).or(run).unwrap_or(by_name.job);
+                jobs.entry(job).or_default().push((by_name.age, part));
+            }
+        }
+        runs::drop_superseded(&mut records, |part| &part.name);
+        for part in records {
+            let job = run_of(&part).map(|run| self.job_by_pattern(&part.name).unwrap_or(run));
+            job.and_then(|job| jobs.get_mut(&job))
+                .into_iter()
+                .zip([part])
+                .for_each(|(parts, part)| parts.push((Age::Current, part)));
+        }
+        jobs
+    }
+
+    fn add_record(&mut self, part: impl FnOnce() -> Part, file: &str) {
+        if Format::of_name(file).is_some() || has_extension(file, &["bin", "wandb"]) {
+            self.records.extend(Some(part()).filter(|part| self.seen.insert(part.name.clone())));
+        }
     }
 
     fn add_folder(&mut self, folder: &Path) {
@@ -159,10 +204,14 @@ impl<'a> Discovery<'a> {
                     let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
                     // A link to a folder is not followed; one that leads nowhere is reported when it is read.
                     let is_link_to_file = entry.path_is_symlink() && (path.is_file() || !path.exists());
-                    if !(entry.file_type().is_file() || is_link_to_file)
-                        || !may_be_log(&name)
-                        || self.is_own(path)
-                    {
+                    if !(entry.file_type().is_file() || is_link_to_file) || self.is_own(path) {
+                        continue;
+                    }
+                    if !may_be_log(&name) {
+                        self.add_record(
+                            || Part { name: display(path), path: path.into(), entry: None },
+                            &name,
+                        );
                         continue;
                     }
                     if has_extension(&name, &["zip"]) { self.add_archive(path) } else { self.add_file(path) }
@@ -192,11 +241,15 @@ impl<'a> Discovery<'a> {
             let (folder, file) = name.rsplit_once('/').unwrap_or(("", name));
             let is_foreign = folder.split('/').any(|part| NOT_LOG_FOLDERS.contains(&part));
             // GitHub Actions has each job's log as `N_JOB.txt`, and again step by step as `JOB/N_STEP.txt`.
-            if file.is_empty() || !may_be_log(file) || is_foreign || github_jobs.contains(folder) {
+            if file.is_empty() || is_foreign || github_jobs.contains(folder) {
                 continue;
             }
             let part =
                 Part { name: format!("{archive_name}/{name}"), path: Arc::clone(&path), entry: Some(*entry) };
+            if !may_be_log(file) {
+                self.add_record(|| part, file);
+                continue;
+            }
             let is_step = !folder.is_empty() && github_title(file).is_some() && has_steps;
             self.add_part(part, is_step.then(|| format!("{archive_name}/{folder}")));
         }
@@ -209,9 +262,7 @@ impl<'a> Discovery<'a> {
         if has_extension(&part.name, &["xml"]) {
             return self.xml.push(part);
         }
-        let by_name = naming::membership(&part.name);
-        let job = self.job_by_pattern(&part.name).or(job).unwrap_or(by_name.job);
-        self.jobs.entry(job).or_default().push((by_name.age, part));
+        self.logs.push((part, job));
     }
 
     /// What the pattern's groups match, or all that it matches if it has none.

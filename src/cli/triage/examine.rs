@@ -13,7 +13,7 @@ use crate::cli::{input, pipe};
 use crate::input::Input;
 use crate::report::Incident;
 use crate::scan::{self, Scanned};
-use crate::{Evidence, InputError, LogReader, Report, size, text};
+use crate::{Evidence, InputError, LogReader, Report, size};
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// An XML report is held in memory.
@@ -69,8 +69,7 @@ impl<'a> Examiner<'a> {
         let files = parts.iter().map(|part| part.name.clone()).collect();
         // Most jobs have no failure of any kind, and a search tells that far sooner than a diagnosis.
         if logs.iter().any(scan::is_eventful) {
-            let evidence =
-                Evidence { inputs: logs.into_iter().map(|log| Input::log(text::clean(log))).collect() };
+            let evidence = Evidence { inputs: logs.into_iter().map(Input::scanned).collect() };
             self.diagnose(name, files, evidence, otherwise);
         } else {
             let notes = logs.into_iter().flat_map(|log| log.notes).collect();

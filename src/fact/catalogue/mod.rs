@@ -4,6 +4,7 @@ mod code;
 mod failure;
 mod good;
 mod measured;
+mod platform;
 mod run;
 
 use super::Kind;
@@ -24,7 +25,9 @@ impl Spec {
 }
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> {
-    [failure::SPECS, run::SPECS, measured::SPECS, code::SPECS, good::SPECS].into_iter().flatten()
+    [failure::SPECS, run::SPECS, platform::SPECS, measured::SPECS, code::SPECS, good::SPECS]
+        .into_iter()
+        .flatten()
 }
 
 pub fn spec(name: &str) -> Option<&'static Spec> {

@@ -4,6 +4,7 @@ mod escape;
 
 pub use self::escape::{block, code, prose};
 use super::{Options, scrub, text, words};
+use crate::config::Format;
 use crate::report::{Cause, Change, Claim, Fix, Incident, Question, Report};
 
 /// GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary.
@@ -165,9 +166,21 @@ fn with_citation(text: &str, citation: &str) -> String {
 fn claim(label: &str, claim: &Claim, home: &str) -> String {
     let item = format!("- {label}{}\n", cited(claim, home));
     let Some(snippet) = &claim.snippet else { return item };
-    let Some(changed) = &snippet.changed else { return item + &block("python", snippet.text.trim(), 2) };
+    let Some(changed) = &snippet.changed else {
+        return item + &block(language(claim), snippet.text.trim(), 2);
+    };
     let added = textwrap::indent(&textwrap::dedent(changed), "+ ");
     item + &block("diff", &format!("- {}\n{added}", snippet.text.trim()), 2)
+}
+
+fn language(claim: &Claim) -> &'static str {
+    match claim.file.as_deref().and_then(Format::of_name) {
+        Some(Format::Yaml) => "yaml",
+        Some(Format::Json) => "json",
+        Some(Format::Toml) => "toml",
+        Some(Format::Shell) => "sh",
+        _ => "python",
+    }
 }
 
 fn fix(marker: &str, fix: &Fix) -> String {

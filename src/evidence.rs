@@ -1,15 +1,18 @@
 //! The library's entry points: read logs into evidence, add to it, and ask for a diagnosis.
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::diagnose::Job;
 use crate::error::InputError;
 use crate::fact::{FactError, Supplied};
 use crate::input::{Input, Inputs};
+use crate::parse::traceback::Frame;
 use crate::parse::{ParsedLog, failure};
 use crate::report::Report;
 use crate::rules::Rules;
 use crate::scan::{self, Scanner};
+use crate::source;
+use crate::source::tree::{self, Tree};
 
 /// Reads one log from chunks of any size, in bounded memory. A configuration or a launch script is known by its name.
 pub struct LogReader(pub(crate) Scanner);
@@ -58,9 +61,57 @@ impl Evidence {
 
     /// The paths of the user's own files in the failures' tracebacks, as printed, innermost first.
     pub fn named_files(&self) -> Vec<String> {
+        self.own_frames().into_keys().collect()
+    }
+
+    fn own_frames(&self) -> IndexMap<String, Vec<Frame>> {
         let frames = Inputs::sort(&self.inputs).logs.into_iter().flat_map(ParsedLog::failing_frames);
-        let files = frames.filter(|frame| frame.is_users).map(|frame| frame.file);
-        files.collect::<IndexSet<_>>().into_iter().collect()
+        let mut by_file: IndexMap<String, Vec<Frame>> = IndexMap::new();
+        frames
+            .filter(|frame| frame.is_users)
+            .for_each(|it| by_file.entry(it.file.clone()).or_default().push(it));
+        by_file
+    }
+
+    /// Adds the files of a project that the job runs: those that its tracebacks name, and what they and the code
+    /// added so far import. `paths` are all its Python files, and `read` is asked only for those.
+    pub fn add_modules(
+        &mut self,
+        paths: impl IntoIterator<Item = String>,
+        mut read: impl FnMut(&str) -> Option<Vec<u8>>,
+    ) {
+        let (inputs, named) = (Inputs::sort(&self.inputs), self.own_frames());
+        let documents = inputs.logs.iter().map(|log| &log.document).filter(|it| !it.cells.is_empty());
+        let mut code: IndexMap<String, String> =
+            documents.map(|it| (it.name.to_string(), source::code_of(&it.cells))).collect();
+        code.extend(inputs.code.iter().map(|(path, text)| ((*path).to_owned(), (*text).to_owned())));
+        if code.is_empty() && named.is_empty() {
+            return;
+        }
+        let paths: IndexSet<String> = code.keys().cloned().chain(paths).collect();
+        let paths: Vec<String> = paths.into_iter().collect();
+        let (tree, mut read) = (Tree::new(&paths), |path: &str| read(path).map(|bytes| scan::decode(&bytes)));
+        let mut starts: IndexMap<usize, String> = code.values().cloned().enumerate().collect();
+        for frames in named.values() {
+            let Some(file) = tree.named(frames, &mut |path| code.get(path).cloned().or_else(|| read(path)))
+            else {
+                continue;
+            };
+            let path = &paths[file];
+            // The outermost frame's file comes last.
+            if let Some(text) = starts.shift_remove(&file) {
+                starts.insert(file, text);
+            } else if let Some(text) = read(path) {
+                self.inputs.push(Input::Code { path: path.clone(), text: text.clone() });
+                starts.insert(file, text);
+            } else {
+                self.inputs.push(Input::Note(format!("{path} is in the traceback, but could not be read.")));
+            }
+        }
+        let starts: Vec<(usize, &str)> = starts.iter().map(|(file, text)| (*file, text.as_str())).collect();
+        let reached = tree.imported(&starts, &mut read);
+        self.inputs.extend(tree::describe_skipped(&reached.skipped).map(Input::Note));
+        self.inputs.extend(reached.files.into_iter().map(|(path, text)| Input::Imported { path, text }));
     }
 
     /// Adds a Python file, a notebook, a configuration or a launch script. It is parsed, never run.

@@ -26,6 +26,16 @@ pub enum Input {
     Script(Arc<File>),
     /// The configurations and scripts in a folder. Only those that the run used count.
     Project(Arc<Project>),
+    /// A module that the job's code imports.
+    Imported {
+        path: String,
+        text: String,
+    },
+    /// The code is a sketch, as in a rule's example, so its lines need not be the traceback's.
+    #[cfg(feature = "cli")]
+    Sketch,
+    /// What the user should know about how the others were gathered.
+    Note(String),
     Fact(Supplied),
     /// Evidence of a run that worked.
     Good(Vec<Input>),
@@ -90,6 +100,9 @@ pub struct Inputs<'a> {
     pub logs: Vec<&'a ParsedLog>,
     /// As (path, text).
     pub code: Vec<(&'a str, &'a str)>,
+    pub imported: Vec<(&'a str, &'a str)>,
+    pub is_sketch: bool,
+    pub notes: Vec<&'a str>,
     pub facts: Vec<&'a Supplied>,
     pub configs: Vec<&'a File>,
     pub scripts: Vec<&'a File>,
@@ -115,6 +128,10 @@ impl<'a> Inputs<'a> {
                 Input::Config(file) => sorted.configs.push(file),
                 Input::Script(file) => sorted.scripts.push(file),
                 Input::Project(project) => sorted.projects.push(project),
+                Input::Imported { path, text } => sorted.imported.push((path, text)),
+                #[cfg(feature = "cli")]
+                Input::Sketch => sorted.is_sketch = true,
+                Input::Note(note) => sorted.notes.push(note),
                 Input::Fact(fact) => sorted.facts.push(fact),
                 Input::Good(inputs) => sorted.good.extend(inputs),
             }

@@ -105,6 +105,33 @@ pub fn write_jobs(folder: &Path, count: u64) -> io::Result<()> {
     Ok(())
 }
 
+/// A script that leaks through a helper, beside packages of 100 modules that all import each other. Gives its log.
+pub fn write_project(folder: &Path, packages: usize) -> io::Result<String> {
+    for package in 0..packages {
+        let place = folder.join(format!("part_{package}"));
+        write_code(&place, 99)?;
+        let offers: String =
+            (0..99).map(|at| format!("from .script_{at} import helper_0 as tool_{at}\n")).collect();
+        fs::write(place.join("__init__.py"), offers)?;
+        for at in 0..99 {
+            let mut file = File::options().append(true).open(place.join(format!("script_{at}.py")))?;
+            writeln!(
+                file,
+                "from part_{} import tool_{at}, tool_{}",
+                (package + 1) % packages,
+                (at + 7) % 99
+            )?;
+        }
+    }
+    fs::write(folder.join("meter.py"), "seen = []\ndef note(value):\n    seen.append(value)\n")?;
+    let script = "import torch, meter\nfrom part_0 import tool_0\nmodel = Net().cuda()\nfor images, y in train_loader:\n    \
+                  criterion(model(images), y).backward()\n    meter.note(model(images.flip(3)))\n";
+    fs::write(folder.join("main.py"), script)?;
+    Ok(crash(392, "<module>")
+        .replace("line 132", "line 5")
+        .replace("logits = model(images)", "criterion(model(images), y).backward()"))
+}
+
 /// Copies of the fixtures' training scripts, each padded with helper functions to 300 lines.
 pub fn write_code(folder: &Path, count: usize) -> io::Result<()> {
     let mut scripts = Vec::new();

@@ -137,6 +137,19 @@ fn main() -> Result<()> {
         let run = Run { command: &[WHYOOM, "check"], input: &input("code"), piped: 0 };
         compare("check, 1,000 files of 300 lines", "2 s", 5, &run, &list)?;
     }
+    if is_wanted("source") {
+        let (project, log) = (input("project"), input("crash.log"));
+        fs::write(&log, inputs::write_project(&project, 30)?)?;
+        let command = [WHYOOM, log.to_str().ok_or("odd temporary path")?, "--source"];
+        let run = Run { command: &command, input: &project, piped: 0 };
+        let report = run.once(&[])?.1;
+        if !report.contains("meter.py:3") || !report.contains("Imports were not followed") {
+            return Err(
+                format!("the leak was missed, or the limit on imports was not reached:\n{report}").into()
+            );
+        }
+        compare("--source, a tree of 3,000 Python files", "1 s, 100 MiB", 7, &run, &list)?;
+    }
     if is_wanted("triage") {
         inputs::write_jobs(&input("jobs"), 10_000)?;
         let run = Run { command: &[WHYOOM, "triage"], input: &input("jobs"), piped: 0 };

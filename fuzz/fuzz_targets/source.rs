@@ -1,4 +1,4 @@
-//! Any bytes as Python code or a notebook, alone and beside a failure.
+//! Any bytes as Python code or a notebook, alone, beside a failure, and as the modules that it imports.
 
 #![no_main]
 
@@ -25,5 +25,8 @@ libfuzzer_sys::fuzz_target!(|code: &[u8]| {
         _ => read(failure(code, 1 + code.len() % 101).as_bytes(), usize::MAX, &RULES).unwrap_or_default(),
     };
     evidence.add_source(if code.starts_with(b"{") { "train.ipynb" } else { "train.py" }, code);
+    // Every module of the project holds the same code, so each import leads on.
+    let modules = ["a.py", "b/__init__.py", "b/a.py", "src/c.py"];
+    evidence.add_modules(modules.map(str::to_owned), |_| Some(code.to_vec()));
     check(&evidence.diagnose(&RULES), code.len());
 });

@@ -1,32 +1,97 @@
 //! `whyoom check`: looks for memory faults in code, before any crash.
 
 use std::cmp::Reverse;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
+use indexmap::IndexSet;
 use rayon::prelude::*;
 
 use super::{sources, workers};
-use crate::report::SCHEMA_VERSION;
-use crate::{Evidence, InputError, Report, Rules};
+use crate::diagnose::Job;
+use crate::input::Input;
+use crate::place::Place;
+use crate::report::{Cause, SCHEMA_VERSION};
+use crate::source::tree::{self, Reached, Tree};
+use crate::{InputError, Report, Rules, scan, source};
 
-/// Checks each Python file and notebook under `paths` on its own, and ranks all their risks.
+/// What one file shows when it is taken as the program.
+struct Checked {
+    report: Report,
+    skipped: Vec<String>,
+    /// The lines of other files that it runs with autograd off.
+    shielded: Vec<Place>,
+}
+
+/// Checks each Python file and notebook under `paths` with those of them that it imports, and ranks all their risks.
 pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
-    let mut merged = Report { schema_version: SCHEMA_VERSION, ..Report::default() };
-    let files = collect(paths, &mut merged.notes)?;
-    let check_all = || files.par_iter().map(|path| check_one(path, rules)).collect::<Vec<_>>();
-    for outcome in workers::pool(files.len()).install(check_all) {
+    let mut notes = Vec::new();
+    let files = collect(paths, &mut notes)?;
+    let names: Vec<String> = files.iter().map(|path| sources::display(path)).collect();
+    let (tree, by_name) =
+        (Tree::new(&names), names.iter().map(String::as_str).zip(&files).collect::<HashMap<_, _>>());
+    let check_one = |file: usize| {
+        let text = scan::decode(&sources::read(&files[file])?);
+        if !paths.contains(&files[file]) && is_unit_test(&files[file], &text) {
+            return Ok(None);
+        }
+        let mut read = |name: &str| Some(scan::decode(&sources::read(by_name.get(name)?).ok()?));
+        let reached = if source::does_work(&text) {
+            tree.imported(&[(file, &text)], &mut read)
+        } else {
+            Reached::default()
+        };
+        let imported = reached.files.into_iter().map(|(path, text)| Input::Imported { path, text });
+        let inputs: Vec<Input> = imported.chain([Input::Code { path: names[file].clone(), text }]).collect();
+        let job = Job::read(&inputs);
+        Ok(Some(Checked {
+            shielded: job.program.shielded_imports(),
+            report: job.report(rules),
+            skipped: reached.skipped,
+        }))
+    };
+    let check_all =
+        || (0..files.len()).into_par_iter().map(check_one).collect::<Vec<Result<_, InputError>>>();
+    let (mut risks, mut skipped, mut shielded) = (Vec::new(), IndexSet::new(), HashSet::new());
+    let mut tests = 0;
+    for (outcome, name) in workers::pool(files.len()).install(check_all).into_iter().zip(&names) {
         match outcome {
-            Ok(report) => {
-                merged.risks.extend(report.risks);
-                merged.notes.extend(report.notes);
+            Ok(None) => tests += 1,
+            Ok(Some(checked)) => {
+                risks.extend(checked.report.risks.into_iter().map(|risk| (name, risk)));
+                notes.extend(checked.report.notes);
+                skipped.extend(checked.skipped);
+                shielded.extend(checked.shielded);
             }
             Err(error) if files.len() == 1 => return Err(error),
-            Err(error) => merged.notes.push(format!("{error}.")),
+            Err(error) => notes.push(format!("{error}.")),
         }
     }
-    // The sort is stable, so risks of equal confidence stay in the order of their files.
-    merged.risks.sort_by_key(|risk| Reverse(risk.confidence));
-    Ok(merged)
+    notes.extend(
+        (tests > 0)
+            .then(|| format!("Unit tests were skipped ({tests} in all); name a file to have it checked.")),
+    );
+    notes.extend(tree::describe_skipped(&Vec::from_iter(skipped)));
+    // What a file's callers see of a line beats what the file seems to do on its own.
+    risks.retain(|(name, risk)| place(risk).is_none_or(|at| *at.file != ***name || !shielded.contains(&at)));
+    let mut risks: Vec<Cause> = risks.into_iter().map(|(_, risk)| risk).collect();
+    risks.sort_by_cached_key(|risk| (Reverse(risk.confidence), place(risk).map(|at| at.file)));
+    let mut seen = HashSet::new();
+    risks.retain(|risk| place(risk).is_none_or(|at| seen.insert((risk.id.clone(), at))));
+    let notes = IndexSet::<String>::from_iter(notes).into_iter().collect();
+    Ok(Report { schema_version: SCHEMA_VERSION, risks, notes, ..Report::default() })
+}
+
+/// These run models on toy inputs, and leave autograd on without harm.
+fn is_unit_test(path: &Path, text: &str) -> bool {
+    path.iter().any(|part| part == "test" || part == "tests")
+        && text.contains("def test_")
+        && text.contains("assert")
+}
+
+fn place(risk: &Cause) -> Option<Place> {
+    let claim = risk.evidence.first()?;
+    Some(Place { file: claim.file.as_deref()?.into(), cell: claim.cell, line: claim.line? })
 }
 
 fn collect(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<PathBuf>, InputError> {
@@ -52,10 +117,4 @@ fn collect(paths: &[PathBuf], notes: &mut Vec<String>) -> Result<Vec<PathBuf>, I
         return Err(InputError::Unreadable { name: names.join(", "), reason });
     }
     Ok(files)
-}
-
-fn check_one(path: &Path, rules: &Rules) -> Result<Report, InputError> {
-    let mut evidence = Evidence::default();
-    evidence.add_source(&sources::display(path), &sources::read(path)?);
-    Ok(evidence.diagnose(rules))
 }

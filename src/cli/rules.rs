@@ -15,6 +15,7 @@ use crate::diagnose::Job;
 use crate::error::suggestion;
 use crate::fact::template::show;
 use crate::fact::{kind_name, vocabulary};
+use crate::input::Input;
 use crate::render::{Format, scrub};
 use crate::rules::Example;
 use crate::{Evidence, LogReader, Report, Rules};
@@ -128,6 +129,7 @@ fn diagnose(example: &Example, rules: &Rules) -> Result<Report, CliError> {
     }
     if let Some(source) = &example.source {
         evidence.add_source("train.py", source.as_bytes());
+        evidence.inputs.push(Input::Sketch);
     }
     for (name, value) in &example.facts {
         evidence.add_fact(name, value)?;

@@ -3,13 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use indexmap::IndexMap;
 use walkdir::{DirEntry, WalkDir};
 
 use super::input::{read_whole, unreadable};
 use super::project;
 use crate::config::Project;
 use crate::input::Input;
-use crate::place::shared_suffix;
 use crate::{Evidence, InputError};
 
 /// Notebooks carry their images, so they may be far larger than their code.
@@ -23,61 +23,51 @@ const ENVIRONMENT_MARKERS: &[&str] = &["pyvenv.cfg", "conda-meta"];
 /// The files under the folders that the user gave.
 #[derive(Debug)]
 pub struct Listing {
-    code: Vec<PathBuf>,
+    /// By the names that reports show.
+    code: IndexMap<String, PathBuf>,
     project: Arc<Project>,
+    notes: Vec<String>,
 }
 
 impl Listing {
     fn of(folders: &[&PathBuf]) -> Self {
-        let entries = folders.iter().flat_map(|folder| walk(folder).take(MAX_ENTRIES_SEARCHED));
-        let (mut code, mut others) = (Vec::new(), Vec::new());
-        for entry in entries.flatten() {
-            others.extend(project::file(&entry));
-            code.extend(is_code(&entry).then(|| entry.into_path()));
+        let (mut code, mut others, mut notes) = (IndexMap::new(), Vec::new(), Vec::new());
+        for folder in folders {
+            let mut entries = walk(folder);
+            for entry in entries.by_ref().take(MAX_ENTRIES_SEARCHED).flatten() {
+                others.extend(project::file(&entry));
+                code.extend(is_code(&entry).then(|| (display(entry.path()), entry.into_path())));
+            }
+            if entries.next().is_some() {
+                let folder = folder.display();
+                notes.push(format!(
+                    "Only the first {MAX_ENTRIES_SEARCHED} entries of {folder} were searched."
+                ));
+            }
         }
-        Self { code, project: Arc::new(others.into_iter().collect()) }
+        Self { code, project: Arc::new(others.into_iter().collect()), notes }
     }
 }
 
-/// Adds each file in `paths` to `evidence`, and from each folder the files that its tracebacks name.
+/// Adds each file in `paths` to `evidence`, and from the folders the files that the job runs.
 ///
-/// `listing` keeps the folders' code files, so that many jobs cost one search.
+/// `listing` is kept so that many jobs cost one search.
 pub fn attach(
     evidence: &mut Evidence,
     paths: &[PathBuf],
     listing: &OnceLock<Listing>,
 ) -> Result<(), InputError> {
-    let (mut chosen, mut folders) = (Vec::new(), Vec::new());
+    let mut folders = Vec::new();
     for path in paths {
-        if is_folder(path)? { folders.push(path) } else { chosen.push(path.clone()) }
+        if is_folder(path)? { folders.push(path) } else { evidence.add_source(&display(path), &read(path)?) }
     }
-    for path in &chosen {
-        evidence.add_source(&display(path), &read(path)?);
-    }
-    if folders.is_empty() {
-        return Ok(());
-    }
-    let listing = listing.get_or_init(|| Listing::of(&folders));
-    evidence.inputs.push(Input::Project(listing.project.clone()));
-    for path in evidence.named_files().iter().filter_map(|printed| best_match(printed, &listing.code)) {
-        if !chosen.contains(path) {
-            chosen.push(path.clone());
-            // The user did not name this file, so the log is diagnosed even if it cannot be read.
-            if let Ok(bytes) = read(path) {
-                evidence.add_source(&display(path), &bytes);
-            }
-        }
+    if !folders.is_empty() {
+        let listing = listing.get_or_init(|| Listing::of(&folders));
+        evidence.inputs.push(Input::Project(listing.project.clone()));
+        evidence.inputs.extend(listing.notes.iter().cloned().map(Input::Note));
+        evidence.add_modules(listing.code.keys().cloned(), |name| read(listing.code.get(name)?).ok());
     }
     Ok(())
-}
-
-/// The candidate that shares the longest path suffix with `printed`; of several, the least deep one.
-fn best_match<'a>(printed: &str, candidates: &'a [PathBuf]) -> Option<&'a PathBuf> {
-    let shared = |path: &Path| shared_suffix(printed, &path.to_string_lossy());
-    let scored = candidates.iter().map(|path| (shared(path), path)).filter(|(shared, _)| *shared > 0);
-    scored
-        .min_by_key(|(shared, path)| (std::cmp::Reverse(*shared), path.iter().count()))
-        .map(|(_, path)| path)
 }
 
 /// Everything under `folder` that is the user's own, in name order. Links are not followed.

@@ -15,18 +15,19 @@ use crate::source::{self, Program};
 pub struct Job<'a> {
     inputs: Inputs<'a>,
     findings: Findings<'a>,
-    program: Program,
+    pub program: Program,
 }
 
 impl<'a> Job<'a> {
     pub fn read(inputs: impl IntoIterator<Item = &'a Input>) -> Self {
         let inputs = Inputs::sort(inputs);
         let documents: Vec<_> = inputs.logs.iter().map(|log| &log.document).collect();
-        Self {
-            findings: incident::find(&inputs.logs),
-            program: source::read(&inputs.code, &documents),
-            inputs,
+        let findings = incident::find(&inputs.logs);
+        let mut program = source::read(&inputs.code, &inputs.imported, &documents);
+        if let Some(first) = findings.incidents.first().filter(|_| !inputs.is_sketch) {
+            program.compare_with(&first.scene.frames);
         }
+        Self { inputs, findings, program }
     }
 
     /// The facts of the incident that ended the job or, without one, of the whole input.
@@ -75,6 +76,7 @@ impl<'a> Job<'a> {
         report.last_exception = self.findings.last_exception;
         report.notes = self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
         report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes).chain(contradiction));
+        report.notes.extend(self.inputs.notes.iter().map(|note| (*note).to_owned()));
         report.notes.extend(main.notes.into_iter().chain(remarks));
         report
     }

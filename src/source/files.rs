@@ -50,6 +50,18 @@ pub fn file(path: &str, text: &str, notes: &mut Vec<String>) -> Option<Parsed> {
     })
 }
 
+/// The Python in a file's text, which may be a notebook.
+pub fn python_of(text: &str) -> String {
+    match scan::is_notebook(text.as_bytes()) {
+        true => joined(&scan::code_cells("", text, &mut Vec::new())),
+        false => text.to_owned(),
+    }
+}
+
+pub fn joined(cells: &[Cell]) -> String {
+    cells.iter().flat_map(|cell| [&cell.source, "\n"]).collect()
+}
+
 pub fn notebook(name: Arc<str>, cells: &[Cell], notes: &mut Vec<String>) -> Option<Parsed> {
     if !fits(&name, cells.iter().map(|cell| cell.source.len()).sum(), notes) {
         return None;

@@ -30,6 +30,10 @@ pub enum Origin {
 pub struct Listing {
     pub name: Arc<str>,
     pub origin: Origin,
+    /// It is here only because other code imports it, so only what that code uses of it counts.
+    pub is_imported: bool,
+    /// The traceback shows that the job ran another version of it.
+    pub is_stale: bool,
     pub text: String,
     pub rows: Vec<Row>,
     /// For a notebook: each cell's number with the `N` of its `In [N]`.
@@ -48,7 +52,8 @@ pub struct Row {
 
 impl Listing {
     pub fn new(name: Arc<str>, origin: Origin) -> Self {
-        Self { name, origin, text: String::new(), rows: Vec::new(), executions: Vec::new() }
+        let (text, rows, executions) = Default::default();
+        Self { name, origin, is_imported: false, is_stale: false, text, rows, executions }
     }
 
     pub fn push(&mut self, line: &str, place: Place) {

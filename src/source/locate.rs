@@ -1,5 +1,7 @@
 //! Matches a traceback's frames to lines of the code.
 
+use indexmap::IndexMap;
+
 use super::record::Model;
 use super::{Listing, Origin, Program, Span};
 use crate::parse::traceback::Frame;
@@ -27,6 +29,40 @@ impl Program {
             let row = listing.rows.iter().position(|row| row.place == *place && !row.is_filler)?;
             Some(listing.line(row).trim())
         })
+    }
+
+    /// Marks each file whose lines are not those that `frames` print of it, and says so.
+    pub fn compare_with(&mut self, frames: &[Frame]) {
+        let mut by_path: IndexMap<&str, Vec<&Frame>> = IndexMap::new();
+        for frame in frames.iter().filter(|frame| frame.is_users) {
+            by_path.entry(&frame.file).or_default().push(frame);
+        }
+        let is_script =
+            |it: &Listing| it.origin == Origin::File && it.rows.iter().all(|row| row.place.cell.is_none());
+        // A file that fits one of two printed paths with its name is that one.
+        let mut verdicts: IndexMap<usize, Option<&Frame>> = IndexMap::new();
+        for (path, frames) in by_path {
+            let shared = |listing: &Listing| shared_suffix(path, &listing.name);
+            let best = self.listings.iter().map(shared).max().filter(|best| *best > 0);
+            let namesakes =
+                self.listings.iter().enumerate().filter(|(_, it)| Some(shared(it)) == best && is_script(it));
+            let found: Vec<_> = namesakes
+                .map(|(at, it)| (at, frames.iter().copied().find(|frame| contradicts(it, frame))))
+                .collect();
+            let is_among_them = found.iter().any(|(_, odd)| odd.is_none());
+            for (index, odd) in found.into_iter().filter(|(_, odd)| odd.is_none() || !is_among_them) {
+                verdicts.entry(index).and_modify(|known| *known = known.and(odd).and(*known)).or_insert(odd);
+            }
+        }
+        for (index, frame) in verdicts.into_iter().filter_map(|(index, frame)| Some((index, frame?))) {
+            let listing = &mut self.listings[index];
+            listing.is_stale = true;
+            self.notes.push(format!(
+                "{} differs from the code that ran: its line {} is not the traceback's. Its settings are not trusted.",
+                listing.name,
+                frame.line.unwrap_or_default()
+            ));
+        }
     }
 
     /// The notebook cells before the `failure`'s whose models had all been let go of by then.
@@ -79,6 +115,23 @@ impl Program {
         }
         let best = scored.iter().map(|(score, _)| *score).max();
         scored.into_iter().filter(|(score, _)| Some(*score) == best).map(|(_, position)| position).collect()
+    }
+}
+
+/// Whether `line` can be what a frame prints. Either may be cut short.
+pub fn agrees(line: &str, frame: &Frame) -> bool {
+    let printed = frame.code.split('…').next().unwrap_or_default().trim_end_matches("...");
+    let is_blank = |text: &str| squeeze(text).next().is_none();
+    is_blank(printed)
+        || !is_blank(line) && squeeze(line).zip(squeeze(printed)).all(|(own, other)| own == other)
+}
+
+fn contradicts(listing: &Listing, frame: &Frame) -> bool {
+    let Some(number) = frame.line.map(u64::from) else { return false };
+    match listing.rows.iter().position(|row| row.place.line == number && !row.is_filler) {
+        Some(row) => !agrees(listing.line(row), frame),
+        // A line in between was skipped as invalid.
+        None => listing.rows.last().is_some_and(|last| last.place.line < number),
     }
 }
 

@@ -162,7 +162,10 @@ pub fn whole_set(name: &str) -> Option<Split> {
 
 pub fn is_bulky(name: &str) -> bool {
     let words = words(name);
-    any_of(&words, BULKY) && !any_of(&words, "loss score scores pred logits label validity d out output")
+    let is_vector = words.last().is_some_and(|last| last.starts_with("feat") || last.starts_with("emb"));
+    any_of(&words, BULKY)
+        && !is_vector
+        && !any_of(&words, "loss score scores pred logits label validity d out output")
 }
 
 #[cfg(test)]

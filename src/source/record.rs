@@ -18,6 +18,8 @@ pub struct Record {
     pub layers: Vec<Layer>,
     /// The parameters of the models that run, if every layer of them is known.
     pub parameters: Option<f64>,
+    /// The steps ran out before a script's end, so its later calls were not entered.
+    pub is_cut_short: bool,
 }
 
 #[derive(Debug)]
@@ -61,6 +63,8 @@ pub enum Bulk {
 pub struct Pass {
     pub span: Span,
     pub statement: Span,
+    /// The visit of that statement.
+    pub visit: Option<usize>,
     /// Tells one model from another.
     pub model: usize,
     pub in_loop: Option<usize>,
@@ -94,6 +98,8 @@ pub struct Loop {
     pub is_endless: bool,
     /// It stands for a framework or a caller that the code does not show.
     pub is_implied: bool,
+    /// It is in a method of a model, and so most likely goes through layers or time steps.
+    pub is_in_model: bool,
     /// It has a backward pass or an optimizer step, not counting those of inner loops.
     pub steps: bool,
     /// It or an inner loop has one.
@@ -170,6 +176,7 @@ pub enum Sign {
     NeedlessRetainGraph,
     LogsTensor,
     WholeSetLoader,
+    TinyEvaluation,
     FrameworkEvaluates,
     FrameworkCollects,
     FrameworkCollectsLarge,
@@ -197,7 +204,7 @@ pub enum Sign {
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Change {
     Replace(Span, String),
-    /// A line to put above the statement.
+    /// Lines to put above the statement.
     Before(Span, String),
     /// A header to put the statement under.
     Wrap(Span, String),
@@ -240,4 +247,6 @@ pub struct Layer {
     pub parameters: f64,
     /// A `Linear`'s `in_features`.
     pub inputs: Option<f64>,
+    /// A size of it is only a default.
+    pub is_default: bool,
 }

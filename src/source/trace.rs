@@ -11,7 +11,7 @@ use ruff_text_size::Ranged;
 
 use super::Span;
 use super::files::Parsed;
-use super::python::{Object, ObjectId, Project, Slot, Value};
+use super::python::{Closure, Object, ObjectId, Project, Slot, Value};
 use super::record::{Record, Sign};
 use super::torch::{self, Lineage, State, Usage};
 
@@ -62,18 +62,22 @@ pub struct Tracer<'a> {
     /// Each write with what it replaced, so that a branch can be undone and a loop can see what it wrote.
     pub journal: Vec<(ObjectId, Rc<str>, Option<Slot>)>,
     pub functions: Vec<Function<'a>>,
+    pub closures: Vec<Closure<'a>>,
     pub classes: Vec<Class<'a>>,
     /// The definitions whose bodies were entered.
     pub entered: HashSet<Span>,
     /// Each listing's global scope, once it has started to run.
     pub modules: Vec<Option<ObjectId>>,
     pub project: Project<'a>,
+    /// The listing that is run as the program.
+    pub script: usize,
     pub frame: Frame,
     pub callers: Vec<Frame>,
     pub state: State,
     pub usage: Usage,
     pub loops: torch::Loops,
     pub holdings: torch::Holdings,
+    pub callbacks: torch::Callbacks,
     pub checkpoints: Vec<torch::Checkpoint>,
     pub seen: HashSet<(Span, Sign)>,
     /// A model has a part whose size the code does not show.

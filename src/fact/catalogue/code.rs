@@ -40,6 +40,11 @@ pub const SPECS: &[Spec] = &[
         "Detached GPU tensors that are not scalars pile up across iterations.",
     ),
     Spec::new(
+        "code.keeps_large_tensors",
+        Flag,
+        "Training keeps feature maps or hidden states of every step.",
+    ),
+    Spec::new(
         "code.keeps_models",
         Flag,
         "A model is built per fold or trial while the earlier ones are held.",
@@ -50,6 +55,11 @@ pub const SPECS: &[Spec] = &[
         "code.eval_whole_set",
         Flag,
         "A whole validation or test set goes through the model in one call.",
+    ),
+    Spec::new(
+        "code.eval_batch_tiny",
+        Flag,
+        "An evaluation batch is a few MiB of thumbnails, such as MNIST's.",
     ),
     Spec::new("code.eval_without_no_grad", Flag, "Evaluation or inference runs while autograd is recording."),
     Spec::new(

@@ -1,10 +1,12 @@
 //! Tells evaluation from training, and looks at how it runs and on which devices.
 
+use std::collections::HashSet;
+
 use super::Reader;
 use super::sites::Site;
 use crate::fact::Value;
-use crate::source::Origin;
 use crate::source::record::{Bulk, Change, Grad, Loop, Pass, Sign, Split};
+use crate::source::{Listing, Origin, Span};
 
 impl<'r> Reader<'r> {
     /// A loop and those around it, innermost first.
@@ -20,7 +22,11 @@ impl<'r> Reader<'r> {
         let on_evaluation_data = pass.whole.is_some_and(|(split, _)| split == Split::Evaluation);
         // A frozen teacher or a target network works for the training step, whatever its mode.
         let is_trained = || {
-            self.record.passes.iter().take(2000).any(|other| other.model == pass.model && other.is_visited)
+            self.record
+                .passes
+                .iter()
+                .take(2000)
+                .any(|other| other.model == pass.model && other.is_visited && other.mode != pass.mode)
         };
         let is_paused = pass.mode == Some(Split::Evaluation) && (!in_step || is_trained());
         if pass.is_visited {
@@ -62,10 +68,11 @@ impl<'r> Reader<'r> {
         let passes: Vec<&Pass> =
             self.record.passes.iter().filter(|pass| self.work(pass) == Some(Split::Evaluation)).collect();
         let whole = passes.iter().filter(|pass| self.takes_whole_set(pass)).map(|pass| pass.span.into());
-        self.flag(
-            "code.eval_whole_set",
-            self.sighted(Sign::WholeSetLoader).into_iter().chain(whole).collect(),
-        );
+        // A script that only converts a data set loads it in one batch too.
+        let runs_model = !self.record.passes.is_empty() || self.hints.trains;
+        let mut loaders = self.sighted(Sign::WholeSetLoader);
+        loaders.retain(|site| runs_model || self.program.origin(site.span) != Origin::File);
+        self.flag("code.eval_whole_set", loaders.into_iter().chain(whole).collect());
 
         let is_pasted = |pass: &&Pass| self.program.origin(pass.span) == Origin::Paste;
         let pasted = || self.record.passes.iter().filter(is_pasted);
@@ -85,9 +92,15 @@ impl<'r> Reader<'r> {
 
         let mut recording: Vec<&&Pass> = passes.iter().filter(|pass| self.records_needlessly(pass)).collect();
         recording.sort_by_key(|pass| !self.around(pass.in_loop).any(|outer| outer.over_data));
-        let wrapped = |pass: &Pass| Site {
-            span: pass.span,
-            change: Some(Change::Wrap(pass.statement, "with torch.no_grad():".to_owned())),
+        // Autograd must stay on in a statement that training runs too, so it is the caller's to turn off.
+        let trained = self.record.passes.iter().filter(|pass| pass.is_visited && !recording.is_empty());
+        let shared: HashSet<Span> = trained.flat_map(|pass| self.stack(pass)).collect();
+        let wrapped = |pass: &Pass| match self.stack(pass).find(|statement| !shared.contains(statement)) {
+            Some(statement) => Site {
+                span: if statement == pass.statement { pass.span } else { statement },
+                change: Some(Change::Wrap(statement, "with torch.no_grad():".to_owned())),
+            },
+            None => pass.span.into(),
         };
         let sites: Vec<Site> = recording.iter().map(|pass| wrapped(pass)).collect();
         if !sites.is_empty() {
@@ -96,15 +109,30 @@ impl<'r> Reader<'r> {
         } else if passes.iter().all(|pass| pass.grad == Grad::Off) {
             let sites =
                 passes.iter().map(|pass| pass.span.into()).chain(self.sighted(Sign::FrameworkEvaluates));
-            self.flag("code.eval_under_no_grad", sites.collect());
+            self.clear("code.eval_under_no_grad", true, sites.collect());
         }
+    }
+
+    /// A pass's statement and those that led to it, innermost first.
+    fn stack(&self, pass: &Pass) -> impl Iterator<Item = Span> {
+        let callers = pass.visit.into_iter().flat_map(|visit| self.callers(&self.record.visits[visit]));
+        std::iter::once(pass.statement).chain(callers.map(|caller| self.record.visits[caller].span))
     }
 
     pub(super) fn records_needlessly(&self, pass: &Pass) -> bool {
         let in_data_loop = self.around(pass.in_loop).any(|outer| outer.over_data);
         let is_explicit = pass.mode == Some(Split::Evaluation);
+        // Meta-learning and test-time adaptation train on each batch that they then score.
+        let adapts =
+            self.around(pass.in_loop).find(|it| it.over_data).is_some_and(|it| it.trains && !it.steps);
         let is_sure = match self.program.origin(pass.span) {
             Origin::Traceback => false,
+            Origin::File
+                if adapts
+                    || pass.is_inferred && !is_explicit && !self.facts.holds("code.failed_in_evaluation") =>
+            {
+                false
+            }
             Origin::Paste => !pass.escapes || is_explicit || pass.scope == Some(Split::Evaluation),
             // One call on its own is harmless unless it fails, and a library's caller may wrap it.
             Origin::File if pass.is_uncalled => {
@@ -137,17 +165,14 @@ impl<'r> Reader<'r> {
         let sites = outside.map(|pass| pass.span.into()).chain(self.sighted(Sign::PartWrapped)).collect();
         self.flag("code.partly_parallel", sites);
 
+        // A module may select the device in a function that was not followed.
+        let selects = |listing: &Listing| listing.is_imported && listing.text.contains("set_device(");
         if !self.is_excerpt
+            && !self.program.listings.iter().any(selects)
             && self.sighted(Sign::SelectsDevice).is_empty()
             && !self.sighted(Sign::DefaultDevice).is_empty()
         {
-            let select = "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))";
-            let before =
-                |site: Site| Site { change: Some(Change::Before(site.span, select.to_owned())), ..site };
-            self.flag(
-                "code.no_set_device",
-                self.sighted(Sign::ProcessGroup).into_iter().map(before).collect(),
-            );
+            self.flag("code.no_set_device", self.sighted(Sign::ProcessGroup));
         }
     }
 }

@@ -55,7 +55,7 @@ impl<'r> Reader<'r> {
     }
 
     /// The visits that led to this one, innermost first.
-    fn callers(&self, visit: &Visit) -> impl Iterator<Item = usize> {
+    pub(super) fn callers(&self, visit: &Visit) -> impl Iterator<Item = usize> {
         std::iter::successors(visit.caller, |at| self.record.visits[*at].caller)
     }
 
@@ -124,7 +124,7 @@ impl<'r> Reader<'r> {
             && work.is_some()
             && (!passes.is_empty() || !is_outer && first.in_loop.is_some());
         if grads.iter().all(|grad| *grad == Grad::Off) {
-            self.set("code.failed_with_grad", Value::Flag(false), sites.clone());
+            self.clear("code.failed_with_grad", false, sites.clone());
         } else if is_shown && grads.iter().all(|grad| *grad == Grad::On) {
             self.set("code.failed_with_grad", Value::Flag(true), sites.clone());
         }

@@ -38,6 +38,7 @@ const SIGNS: &[(&str, Sign)] = &[
     ("code.variable_size_inputs", Sign::VariableSize),
     ("code.remakes_model", Sign::RemakesModel),
     ("code.deletes_model_only", Sign::DeletesModelOnly),
+    ("code.eval_batch_tiny", Sign::TinyEvaluation),
     ("code.all_pairs", Sign::AllPairs),
     ("code.huge_tensor", Sign::HugeTensor),
     ("code.casts_on_gpu", Sign::CastsOnGpu),
@@ -48,7 +49,7 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     if program.listings.is_empty() {
         return;
     }
-    let lines: Vec<_> = program.listings.iter().flat_map(|listing| listing.code()).collect();
+    let lines: Vec<_> = program.code().collect();
     let is_import = |text: &str| text.starts_with("import ") || text.starts_with("from ");
     let names = |current: bool| -> HashSet<&str> {
         let uses = lines.iter().filter(|(text, place)| !is_import(text) && is_current(place) == current);
@@ -122,6 +123,13 @@ impl<'r> Reader<'r> {
     fn flag(&mut self, name: &'static str, sites: Vec<Site>) {
         if !sites.is_empty() {
             self.set(name, Value::Flag(true), sites);
+        }
+    }
+
+    /// Sets what clears the code of a fault, unless that may have been mended since the crash.
+    fn clear(&mut self, name: &'static str, value: bool, sites: Vec<Site>) {
+        if !sites.is_empty() && !sites.iter().any(|site| self.program.is_stale(site.span)) {
+            self.set(name, Value::Flag(value), sites);
         }
     }
 

@@ -61,9 +61,16 @@ impl Reader<'_> {
                 || fault == Fault::Predictions && kept.bulk == Bulk::Large && !self.hints.trains
         });
         self.flag("code.keeps_tensors", [piles, self.sighted(Sign::KeepsTensors)].concat());
+        let maps = sites(self, &|fault, kept| fault == Fault::Tensors && kept.bulk == Bulk::Large);
+        self.flag("code.keeps_large_tensors", maps);
         let predictions = sites(self, &|fault, _| fault == Fault::Predictions);
         self.flag("code.collects_predictions", [predictions, self.sighted(Sign::FrameworkCollects)].concat());
-        let large = sites(self, &|fault, kept| fault == Fault::Predictions && kept.bulk == Bulk::Large);
+        let large = sites(self, &|fault, kept| {
+            let is_per_batch = self.record.loops[kept.in_loop].over_data;
+            fault == Fault::Predictions
+                && kept.bulk == Bulk::Large
+                && (is_per_batch || self.program.origin(kept.span) != Origin::File)
+        });
         self.flag(
             "code.collects_large_outputs",
             [large, self.sighted(Sign::FrameworkCollectsLarge)].concat(),
@@ -93,9 +100,9 @@ impl Reader<'_> {
         match kept.what {
             _ if self.is_excerpt => None,
             Held::Model => (within.trains && !within.is_implied).then_some(Fault::Models),
-            Held::Tensor if is_evaluation => {
-                (is_main || !in_step && !pass?.is_uncalled).then_some(Fault::Predictions)
-            }
+            Held::Tensor if is_evaluation => (is_main
+                || !in_step && !within.is_in_model && !pass?.is_uncalled)
+                .then_some(Fault::Predictions),
             Held::Tensor => {
                 (within.steps && kept.bulk > Bulk::Small && !within.is_endless).then_some(Fault::Tensors)
             }
@@ -107,6 +114,7 @@ impl Reader<'_> {
             {
                 None
             }
+            Held::FreedGraph if kept.bulk == Bulk::Scalar => within.steps.then_some(Fault::FreedGraph),
             _ if kept.how == Keeping::Carried && within.steps => Some(Fault::State),
             Held::FreedGraph => within.steps.then_some(Fault::FreedGraph),
             Held::GraphUntilLater => {

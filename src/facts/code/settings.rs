@@ -2,7 +2,7 @@
 
 use super::Reader;
 use super::sites::{Site, cites};
-use crate::fact::{Facts, Value};
+use crate::fact::{Cite, Facts, Value};
 use crate::settings::{self, Origin, Settings};
 use crate::size::GIB;
 use crate::source::Program;
@@ -23,13 +23,17 @@ struct Batches<'r> {
 impl<'r> Batches<'r> {
     fn of(program: &'r Program) -> Option<Self> {
         let first = |keys: &[&str]| {
-            let all = program.record.settings.iter().filter(|setting| keys.contains(&setting.key));
+            let all = program
+                .record
+                .settings
+                .iter()
+                .filter(|it| keys.contains(&it.key) && !program.is_stale(it.span));
             let amounts = all.filter_map(|setting| match &setting.value {
                 Stated::Amount(amount) => Some((setting, amount)),
                 Stated::Text(_) => None,
             });
             amounts
-                .min_by_key(|(setting, _)| !setting.is_used)
+                .min_by_key(|(it, _)| (!it.is_used, program.listings[it.span.listing].is_imported))
                 .map(|(setting, amount)| (setting.span, amount))
         };
         let ((small, training), (large, evaluation)) =
@@ -68,7 +72,17 @@ pub fn compare_batches(program: &Program, facts: &mut Facts) {
 
 impl Reader<'_> {
     pub(super) fn settings(&mut self, settings: &mut Settings) {
-        let mut add = |setting| settings.add(setting);
+        let stale: Vec<_> =
+            self.program.listings.iter().filter(|it| it.is_stale).map(|it| &it.name).collect();
+        let mut add = |mut setting: settings::Setting| {
+            // Whoever edited one file may have edited the others, which no traceback shows.
+            if !stale.is_empty() {
+                setting.origin = Origin::Default;
+            }
+            if !setting.cites.iter().filter_map(Cite::place).any(|place| stale.contains(&&place.file)) {
+                settings.add(setting);
+            }
+        };
         let passes = self
             .record
             .passes
@@ -88,7 +102,9 @@ impl Reader<'_> {
             }
         }
         // Of two values in code the first wins, as in a log the last does.
-        self.record.settings.iter().rev().filter_map(|setting| self.stated(setting)).for_each(&mut add);
+        let mut stated: Vec<&Setting> = self.record.settings.iter().rev().collect();
+        stated.sort_by_key(|setting| !self.program.listings[setting.span.listing].is_imported);
+        stated.into_iter().filter_map(|setting| self.stated(setting)).for_each(&mut add);
         if let Some(batches) = Batches::of(self.program)
             && let Some(ratio) = batches.fixed_ratio()
         {
@@ -133,6 +149,9 @@ impl Reader<'_> {
 
     fn layers(&mut self, settings: &mut Settings) {
         let mut layers: Vec<&Layer> = self.record.layers.iter().collect();
+        if layers.iter().any(|layer| self.program.is_stale(layer.span)) {
+            return;
+        }
         layers.sort_by(|a, b| b.parameters.total_cmp(&a.parameters));
         let Some(largest) = layers.first() else { return };
         let mut equals: Vec<_> = layers
@@ -153,7 +172,12 @@ impl Reader<'_> {
             self.set("layer.name", Value::text(&largest.name), site());
         }
         if let Some(parameters) = self.record.parameters {
-            settings.add(self.setting("parameters", parameters, largest.span.into()));
+            let origin =
+                if layers.iter().any(|layer| layer.is_default) { Origin::Default } else { Origin::Code };
+            settings.add(settings::Setting {
+                origin,
+                ..self.setting("parameters", parameters, largest.span.into())
+            });
         }
         if largest.inputs.is_some_and(|inputs| inputs >= FLATTENED_INPUTS) {
             self.flag("code.flatten_linear", site());

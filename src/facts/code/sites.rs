@@ -55,7 +55,7 @@ pub fn cite(program: &Program, site: &Site) -> Cite {
 /// The row after the change, if the change lies within that row.
 fn changed(listing: &Listing, row: usize, change: &Change, index: usize) -> Option<String> {
     let (Change::Replace(span, text) | Change::Before(span, text) | Change::Wrap(span, text)) = change;
-    if span.listing != index || listing.rows_of(span.range) != (row..=row) || text.contains('\n') {
+    if span.listing != index || listing.rows_of(span.range) != (row..=row) {
         return None;
     }
     let (indent, code, start) = listing.split(row);
@@ -63,9 +63,10 @@ fn changed(listing: &Listing, row: usize, change: &Change, index: usize) -> Opti
     let after = code.get(usize::from(span.range.end()) - start..)?.trim_end();
     let (code, step) = (code.trim_end(), if indent.contains('\t') { "\t" } else { "    " });
     match change {
+        Change::Replace(..) if text.contains('\n') => None,
         Change::Replace(..) => Some(format!("{indent}{before}{text}{after}")),
         _ if !before.is_empty() => None,
-        Change::Before(..) => Some(format!("{indent}{text}\n{indent}{code}")),
+        Change::Before(..) => Some(format!("{indent}{text}\n{code}").replace('\n', &format!("\n{indent}"))),
         Change::Wrap(..) => Some(format!("{indent}{text}\n{indent}{step}{code}")),
     }
 }

@@ -19,7 +19,7 @@ fn facts_of(program: &Program, frames: &[Frame]) -> Facts {
 }
 
 fn program(code: &str) -> Program {
-    crate::source::read(&[("train.py", &format!("{SETUP}{code}"))], &[])
+    crate::source::read(&[("train.py", &format!("{SETUP}{code}"))], &[], &[])
 }
 
 fn file(code: &str) -> Facts {
@@ -27,7 +27,7 @@ fn file(code: &str) -> Facts {
 }
 
 fn pasted(text: &str) -> Facts {
-    facts_of(&crate::source::read(&[], &[&Document::plain("post", text)]), &[])
+    facts_of(&crate::source::read(&[], &[], &[&Document::plain("post", text)]), &[])
 }
 
 fn frame(line: u32, function: &str, code: &str) -> Frame {
@@ -109,6 +109,105 @@ fn losses_that_are_summed_for_one_backward_pass_are_no_fault() {
     let whole_epoch = "for epoch in range(9):\n    loss = 0\n    for x in loader:\n        loss += model(x)\n    loss.backward()";
     expect("code.keeps_unvisited_graph", "", &[whole_epoch], &[unrolled, accumulated]);
     expect("code.carries_state", "", &[], &[unrolled, accumulated]);
+}
+
+#[test]
+fn a_list_within_one_pass_is_no_pile() {
+    let net = "class Glass(torch.nn.Module):\n    def guided(self, x):\n        return self.WAY(x)\n    def METHOD(self, x):\n        \
+               bridges = []\n        for stage in self.stages:\n            x = self.encoder(x)\n            bridges.append(x)\n        \
+               return x\nwith torch.no_grad():\n    ";
+    let through = |name: &str| net.replace("WAY", name).replace("METHOD", name) + "Glass().guided(picture)";
+    let pile = format!("{net}for x in test_loader:\n        kept.append(model(x))");
+    expect("code.collects_predictions", "", &[&pile], &[&through("forward"), &through("encode")]);
+}
+
+#[test]
+fn a_process_group_needs_several_ranks_and_its_patch_brings_its_imports() {
+    let start = "import torch.distributed as dist\n";
+    let harmless =
+        ["dist.init_process_group('nccl', rank=0, world_size=1)", "dist.init_process_group('gloo')"];
+    expect(
+        "code.no_set_device",
+        start,
+        &["dist.init_process_group('nccl', rank=rank, world_size=n)"],
+        &harmless,
+    );
+    for (code, patch) in [
+        (
+            "dist.init_process_group('nccl', rank=rank)",
+            "torch.cuda.set_device(rank % torch.cuda.device_count())",
+        ),
+        (
+            "import os\ndist.init_process_group('nccl')",
+            "torch.cuda.set_device(int(os.environ[\"LOCAL_RANK\"]))",
+        ),
+        ("dist.init_process_group('nccl')", "import os"),
+    ] {
+        let changed = shown(&file(&format!("{start}{code}\n")), "code.no_set_device").1;
+        assert_eq!(changed.lines().next().unwrap_or_default(), patch);
+    }
+}
+
+#[test]
+fn a_whole_model_is_loaded_once() {
+    let whole =
+        ["net = torch.load(path)\nnet.eval()", "net = torch.load(path)['model']\nprint(net(x.cuda()))"];
+    let copied = [
+        "model.load_state_dict(torch.load(path))",
+        "old = torch.load(path)\nold.eval()\nmodel.load_state_dict(old.state_dict())",
+    ];
+    expect("code.load_without_map_location", "", &copied, &whole);
+    // Whatever else a file holds may be needed on the GPU.
+    assert_eq!(shown(&file("table = torch.load(path)\n"), "code.load_without_map_location").1, "");
+}
+
+#[test]
+fn a_batch_of_thumbnails_is_no_burden() {
+    let loader = |set: &str, size: u32| format!("test_loader = DataLoader({set}, batch_size={size})");
+    let (digits, enlarged) = ("datasets.MNIST('.')", "datasets.CIFAR10('.', transform=Resize(224))");
+    let others = [loader(digits, 10_000), loader(enlarged, 1000), loader("ImageFolder('.')", 1000)];
+    expect("code.eval_batch_tiny", "", &[&loader(digits, 1000)], &others.each_ref().map(String::as_str));
+}
+
+#[test]
+fn look_alikes_from_real_projects_are_no_fault() {
+    let cast = "class Net(torch.nn.Module):\n    def forward(self, x):\n        self.mean = self.mean.type_as(x)\n        return x - self.mean";
+    let smoothed = format!("{STEP}    shown = 0.9 * shown + 0.1 * loss");
+    expect("code.carries_state", "", &[], &[cast, &smoothed]);
+    let converter = "test_loader = DataLoader(test_set, batch_size=len(test_set))\nnp.save(path, next(iter(test_loader)))";
+    expect("code.eval_whole_set", "", &[&format!("{converter}\n{STEP}")], &[converter]);
+    let perceptual =
+        "vgg.eval()\nfor x, y in train_loader:\n    l1_loss(vgg(model(x)), vgg(y).detach()).backward()";
+    let transform = "class Flip:\n    def forward(self, x):\n        return x\nflip = Flip()\nfor x in test_loader:\n    flip(x)";
+    let switched = "def run(x, train=False):\n    if train:\n        return model(x)\nmodel.eval()\nfor x in val_loader:\n    run(x)";
+    expect(
+        "code.eval_without_no_grad",
+        "",
+        &[&switched.replace("run(x)", "run(x, True)")],
+        &[perceptual, transform, switched],
+    );
+}
+
+#[test]
+fn autograd_is_turned_off_only_where_training_does_not_pass() {
+    let facts = file(
+        "def error(x):\n    return model(x).abs().mean()\nfor x in train_loader:\n    error(x).backward()\n\
+         model.eval()\nfor x in val_loader:\n    print(error(x).item())\n",
+    );
+    assert_eq!(
+        shown(&facts, "code.eval_without_no_grad").1,
+        "with torch.no_grad():\n        print(error(x).item())"
+    );
+}
+
+#[test]
+fn an_edited_file_does_not_clear_the_code_that_ran() {
+    let mut program = program("with torch.no_grad():\n    for x in val_loader:\n        model(x)\n");
+    let frames = [frame(4, "<module>", "model(x)")];
+    assert!(facts_of(&program, &frames).holds("code.eval_under_no_grad"));
+    program.compare_with(&frames);
+    let facts = facts_of(&program, &frames);
+    assert!(facts.get("code.eval_under_no_grad").is_none() && facts.get("code.failed_with_grad").is_none());
 }
 
 #[test]
@@ -336,7 +435,7 @@ fn the_traceback_tells_which_call_of_a_shared_function_failed() {
 fn a_forward_method_belongs_to_the_call_in_the_traceback() {
     let code = "class Net(nn.Module):\n    def forward(self, x):\n        return self.body(x)\nnet = Net()\n\
                 for x in loader:\n    net(x).sum().backward()\nbest = copy.deepcopy(net)\nbest.eval()\ny = best(z)\n";
-    let program = crate::source::read(&[("train.py", code)], &[]);
+    let program = crate::source::read(&[("train.py", code)], &[], &[]);
     let frames = [frame(9, "<module>", "y = best(z)"), frame(3, "forward", "return self.body(x)")];
     assert!(facts_of(&program, &frames).holds("code.failed_in_evaluation"));
 }
@@ -389,7 +488,7 @@ fn a_notebook_is_cited_by_cell() {
         {"cell_type": "markdown", "source": "x"},
         {"cell_type": "code", "execution_count": 7, "source": ["!pip install torch\n", STEP, "    total += loss"]},
     ]});
-    let facts = facts_of(&crate::source::read(&[("a.ipynb", &cells.to_string())], &[]), &[]);
+    let facts = facts_of(&crate::source::read(&[("a.ipynb", &cells.to_string())], &[], &[]), &[]);
     let place = &facts.get("code.keeps_loss_after_backward").unwrap().cites[0].place().unwrap();
     assert_eq!((place.cell, place.line), (Some(2), 6));
 }

@@ -25,7 +25,12 @@ impl<'a> Tracer<'a> {
 
     /// Whether an assignment adds to its own target, and the part that it adds.
     fn form(&self, target: &Expr, value: &'a Expr) -> (Keeping, Span) {
-        let is_target = |expression: &Expr| self.source(expression) == self.source(target);
+        // `totals.get(key, 0)` is `totals[key]`.
+        let getter = target.as_subscript_expr().map(|item| format!("{}.get(", self.source(&*item.value)));
+        let is_target = |expression: &Expr| {
+            let text = self.source(expression);
+            text == self.source(target) || getter.as_ref().is_some_and(|getter| text.starts_with(getter))
+        };
         match value.as_bin_op_expr().filter(|sum| sum.op == Operator::Add) {
             Some(sum) if is_target(&sum.left) => (Keeping::Summed, self.span(&*sum.right)),
             Some(sum) if is_target(&sum.right) => (Keeping::Summed, self.span(&*sum.left)),
@@ -105,9 +110,16 @@ impl<'a> Tracer<'a> {
         let (owner, key) = (self.eval(&item.value), self.eval(&item.slice));
 
         let (how, span) = source.unwrap_or((Keeping::Carried, self.frame.statement));
+        // An entry that is only started here is filled under the same key.
+        let is_started = self.object_of(&value).is_some_and(|new| match new.role {
+            Role::Plain => new.class.is_some() && new.fields.values().all(|slot| !slot.value.is_tracked()),
+            _ => new.role.is_container() && new.items.is_empty() && new.fields.is_empty(),
+        });
         if self.takes_item(item, &owner, &key, &value, span) || owner.kind == Kind::Plain {
             // Such an array takes only the numbers.
-        } else if key.traits.varies && how != Keeping::Summed && !self.loops.is_index_of_inner(&key) {
+        } else if self.call_special(&owner, "__setitem__", vec![key.clone(), value.clone()]).is_some() {
+            // Its class has seen to it.
+        } else if key.traits.varies && how != Keeping::Summed && !is_started && !self.comes_again(&key) {
             self.collect(&owner, value, self.span(&*item.value), span);
         } else if let Some(object) = self.object_for(&owner) {
             let name = key.text().unwrap_or(self.source(&*item.slice));

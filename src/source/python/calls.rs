@@ -39,11 +39,19 @@ impl<'a> Tracer<'a> {
         let (span, owner) = (self.span(expression), self.span(owner));
         let mut call = Call { span, path, owner, arguments: self.arguments(&expression.arguments) };
         self.on_call(&mut call, (receiver.is_none() && callee.kind != Kind::Import).then_some(written));
+        self.call_value(&callee, receiver.as_ref(), &call)
+    }
+
+    pub fn call_value(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
         match callee.kind {
+            Kind::Function(function, Some(object)) if self.stands_for_object(function, object, call) => {
+                self.call_object(object, call)
+            }
             Kind::Function(function, receiver) => self.invoke(function, receiver, &call.arguments),
+            Kind::Closure(closure) => self.nested(|this| this.call_closure(closure, call)),
             Kind::Class(class) => self.instantiate(class, &call.arguments),
-            Kind::Object(object) => self.call_object(object, &call),
-            _ => self.call_foreign(&callee, receiver.as_ref(), &call),
+            Kind::Object(object) => self.call_object(object, call),
+            _ => self.call_foreign(callee, receiver, call),
         }
     }
 
@@ -99,16 +107,16 @@ impl<'a> Tracer<'a> {
         }
     }
 
-    pub fn class_member(&self, class: usize, name: &str) -> Option<Value> {
+    /// A class and its bases, in the order in which they are searched.
+    pub fn ancestors(&self, class: usize) -> impl Iterator<Item = usize> {
         let mut pending = vec![class];
-        for _ in 0..MAX_ANCESTORS {
-            let class = &self.classes[pending.pop()?];
-            if let Some(member) = self.field(class.members, name) {
-                return Some(member.clone());
-            }
-            pending.extend(class.bases.iter().rev());
-        }
-        None
+        let next =
+            move || pending.pop().inspect(|class| pending.extend(self.classes[*class].bases.iter().rev()));
+        std::iter::from_fn(next).take(MAX_ANCESTORS)
+    }
+
+    pub fn class_member(&self, class: usize, name: &str) -> Option<Value> {
+        self.ancestors(class).find_map(|class| self.field(self.classes[class].members, name)).cloned()
     }
 
     pub fn own_method(&self, object: ObjectId, name: &str) -> Option<usize> {
@@ -162,6 +170,9 @@ impl<'a> Tracer<'a> {
         let (definition, object) = (self.classes[class].definition, self.create(Role::Plain));
         self.objects[object].class = Some(class);
         self.classes[class].instance = Some(object);
+        for base in self.ancestors(class).collect::<Vec<_>>() {
+            self.classes[base].instance.get_or_insert(object);
+        }
         self.on_instance(object, class);
         if let Some(constructor) = self.own_method(object, "__init__") {
             self.invoke(constructor, Some(object), arguments);
@@ -188,6 +199,7 @@ impl<'a> Tracer<'a> {
             || self.callers.len() >= MAX_CALL_DEPTH
             || self.fuel == 0 && !(self.state.is_uncalled && self.callers.is_empty())
         {
+            self.record.is_cut_short |= self.fuel == 0 && !self.state.is_uncalled;
             return self.unfollowed(arguments);
         }
 
@@ -206,10 +218,16 @@ impl<'a> Tracer<'a> {
 
     fn take_arguments(&mut self, function: usize, receiver: Option<ObjectId>, arguments: &[Argument]) {
         let parameters = &self.functions[function].definition.parameters;
-        let receiver = receiver.filter(|_| !self.is_decorated(function, "staticmethod")).map(Kind::Object);
+        let receiver = match self.functions[function].class {
+            Some(class) if self.is_decorated(function, "classmethod") => Some(Kind::Class(class)),
+            _ => receiver.filter(|_| !self.is_decorated(function, "staticmethod")).map(Kind::Object),
+        };
         let unnamed = arguments.iter().filter(|argument| argument.keyword.is_none());
         let mut positional = receiver.map(Value::from).into_iter().chain(unnamed.map(|it| it.value.clone()));
         let (mut taken, is_root) = (Vec::new(), self.state.is_uncalled && self.callers.len() == 1);
+        let is_spread =
+            |it: &Argument| it.keyword.as_deref() == Some("**") || self.text(it.span).starts_with('*');
+        let is_plain_call = !is_root && !arguments.iter().any(is_spread);
         for parameter in parameters.iter_non_variadic_params().take(2 * MAX_ARGUMENTS) {
             let name = parameter.name().as_str();
             let is_keyword_only = parameters.kwonlyargs.iter().any(|other| other.name() == parameter.name());
@@ -221,7 +239,12 @@ impl<'a> Tracer<'a> {
             if let Some((value, span)) = &default {
                 self.on_setting(name, &value.clone().into_default(), *span, false);
             }
-            let mut value = given.or(default.map(|(value, _)| value.into_default())).unwrap_or_default();
+            // A switch that the caller is seen to leave alone stays as it is.
+            let fallback = default.map(|(value, _)| match value.kind {
+                Kind::Bool(_) | Kind::None if is_plain_call => value,
+                _ => value.into_default(),
+            });
+            let mut value = given.or(fallback).unwrap_or_default();
             // An unseen caller may pass something else each time.
             value.traits.varies |= is_root
                 && value.kind == Kind::Unknown

@@ -9,7 +9,7 @@ use crate::source::trace::{BYTES_PER_COPY, Tracer};
 /// Labels grow with each attribute, and in a loop they would never stop.
 const MAX_LABEL_BYTES: usize = 120;
 /// No option, key or name is longer.
-const MAX_TEXT_BYTES: usize = 200;
+pub const MAX_TEXT_BYTES: usize = 200;
 
 impl<'a> Tracer<'a> {
     pub fn eval(&mut self, expression: &'a Expr) -> Value {
@@ -20,7 +20,7 @@ impl<'a> Tracer<'a> {
 
     fn expression(&mut self, expression: &'a Expr) -> Value {
         match expression {
-            Expr::Name(name) if name.id == "__name__" => Kind::Text("__main__".into()).into(),
+            Expr::Lambda(lambda) => self.define_lambda(lambda),
             Expr::Name(name) => self.lookup(&name.id),
             Expr::Call(call) => self.call(call),
             Expr::Attribute(attribute) => {
@@ -83,16 +83,25 @@ impl<'a> Tracer<'a> {
                 ast::Number::Float(number) => Kind::Number(*number),
                 ast::Number::Complex { .. } => Kind::Plain,
             },
-            Expr::FString(text) => {
-                for field in text.value.elements().filter_map(|element| element.as_interpolation()) {
-                    self.eval(&field.expression);
-                }
-                Kind::Plain
-            }
+            Expr::FString(text) => self.formatted(text),
             _ => Kind::Unknown,
         };
         self.on_literal(expression);
         Value { origin: Some(self.span(expression)), ..kind.into() }
+    }
+
+    /// An f-string's text, if all of its fields are sure to be texts.
+    fn formatted(&mut self, text: &'a ast::ExprFString) -> Kind {
+        let mut whole = Some(String::new()).filter(|_| !text.value.is_implicit_concatenated());
+        for element in text.value.elements() {
+            let field = element.as_interpolation().map(|field| self.eval(&field.expression));
+            let part = match &field {
+                Some(field) => field.text().filter(|_| field.truth().is_some()),
+                None => element.as_literal().map(|literal| &*literal.value),
+            };
+            whole = whole.zip(part).map(|(start, part)| start + part).filter(|it| it.len() <= MAX_TEXT_BYTES);
+        }
+        whole.map_or(Kind::Plain, |whole| Kind::Text(whole.into()))
     }
 
     pub fn attribute(&mut self, owner: &Value, name: &str) -> Value {
@@ -138,6 +147,16 @@ impl<'a> Tracer<'a> {
             self.known_object(&owner).and_then(|object| self.field(object, key.text().unwrap_or(key_text)))
         {
             return value.clone();
+        }
+        if let Some(dict) = owner.object()
+            && let Some(factory) = self.objects[dict].factory.clone()
+        {
+            let entry = self.call_with(&factory, Vec::new());
+            self.set(dict, key.text().unwrap_or(key_text), entry.clone());
+            return entry;
+        }
+        if let Some(value) = self.call_special(&owner, "__getitem__", vec![key.clone()]) {
+            return value;
         }
         if let (Some(items), Some(index)) = (self.items(&owner), key.number()) {
             let index = if index < 0.0 { items.len() as f64 + index } else { index };

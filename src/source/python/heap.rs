@@ -101,7 +101,8 @@ impl Tracer<'_> {
     pub fn lookup(&self, name: &str) -> Value {
         let mut scopes = std::iter::successors(Some(self.frame.scope), |scope| self.objects[*scope].outer);
         let defined_elsewhere = || {
-            let mut values = self.modules.iter().flatten().filter_map(|scope| self.field(*scope, name));
+            let given = self.modules.iter().zip(self.parsed).take_while(|(_, it)| !it.listing.is_imported);
+            let mut values = given.filter_map(|(scope, _)| self.field((*scope)?, name));
             values.find(|value| matches!(value.kind, Kind::Function(..) | Kind::Class(_)))
         };
         let bound = scopes.find_map(|scope| self.field(scope, name)).or_else(defined_elsewhere);

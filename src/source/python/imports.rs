@@ -2,9 +2,8 @@
 
 use ruff_python_ast as ast;
 
-use super::project::Module;
+use super::project::{Importer, Module};
 use super::value::{Kind, ObjectId, Value};
-use crate::source::torch::is_known_package;
 use crate::source::trace::Tracer;
 
 impl<'a> Tracer<'a> {
@@ -48,8 +47,8 @@ impl<'a> Tracer<'a> {
     }
 
     fn resolve(&self, dots: usize, name: &[&'a str], continues: &[&'a str]) -> Option<Module<'a>> {
-        let is_own = dots > 0 || !name.first().is_some_and(|package| is_known_package(package));
-        self.project.resolve(self.frame.listing, dots, name, continues).filter(|_| is_own)
+        let importer = Importer { file: self.frame.listing, script: self.script, searches_everywhere: true };
+        self.project.resolve(importer, dots, name, continues)
     }
 
     /// Runs the last `depth` parts of a module's path, outermost first, and returns the scope `up` from the last.
@@ -58,7 +57,7 @@ impl<'a> Tracer<'a> {
         for end in module.len() + 1 - depth.max(1)..=module.len() {
             let part = module[..end].to_vec();
             let scope = match self.project.file(&part) {
-                Some(listing) => self.run_module(listing),
+                Some(listing) => self.run_module(listing, module[end - 1]),
                 None => self.object_for(&foreign(&part.join("/"))).unwrap_or_default(),
             };
             if let Some(&package) =

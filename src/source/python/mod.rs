@@ -5,12 +5,14 @@
 mod arguments;
 mod assign;
 mod calls;
+mod closures;
 mod expressions;
 mod heap;
 mod imports;
 mod loops;
 mod operators;
 mod project;
+mod requests;
 mod roots;
 mod standard;
 mod statements;
@@ -19,7 +21,9 @@ mod tests;
 mod value;
 
 pub use self::arguments::{Argument, Call};
+pub use self::closures::Closure;
 pub use self::loops::{Body, Form};
-pub use self::project::Project;
+pub use self::project::{Importer, Project};
+pub use self::requests::Request;
 pub use self::statements::Flow;
 pub use self::value::{Kind, Object, ObjectId, Role, Slot, Value};

@@ -2,6 +2,7 @@
 
 use ruff_python_ast::{self as ast, CmpOp, Operator, UnaryOp};
 
+use super::expressions::MAX_TEXT_BYTES;
 use super::value::{Kind, Role, Value};
 use crate::source::Span;
 use crate::source::trace::Tracer;
@@ -22,6 +23,12 @@ impl<'a> Tracer<'a> {
             result.traits.is_default = left.traits.is_default || right.traits.is_default;
             result.traits.varies = varies;
             return result;
+        }
+        if let (Operator::Add, Some(start), Some(end)) = (operator, left.text(), right.text())
+            && left.truth().and(right.truth()).is_some()
+            && start.len() + end.len() <= MAX_TEXT_BYTES
+        {
+            return Kind::Text([start, end].concat().into()).into();
         }
         if let Some(list) = self.list_arithmetic(operator, left, right) {
             return list;
@@ -68,6 +75,13 @@ impl<'a> Tracer<'a> {
         let left = self.eval(&comparison.left);
         let others: Vec<Value> = comparison.comparators.iter().map(|other| self.eval(other)).collect();
         let ([operator], [right]) = (&comparison.ops[..], &others[..]) else { return Kind::Plain.into() };
+        // An entry is made once, under a test that it is missing.
+        if matches!(operator, CmpOp::In | CmpOp::NotIn)
+            && self.role(right) == Some(&Role::Dict)
+            && self.member(right, left.text().unwrap_or(self.source(&*comparison.left))).is_some()
+        {
+            return Kind::Bool(*operator == CmpOp::In).into();
+        }
         let is_identity = matches!(operator, CmpOp::Is | CmpOp::IsNot);
         if !is_identity && let Some(result) = self.compared(&left, right) {
             return result;

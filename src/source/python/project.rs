@@ -1,12 +1,24 @@
 //! Finds the file that an import means, among those that were given.
 //!
-//! Python searches `sys.path`, which the code does not show. The importing file's folder is tried first, then the
-//! folders around it, and then any other, as for an installed package. Two equally good answers are none.
+//! Python searches `sys.path`, which the code does not show. The script's folder is tried first, then the importing
+//! file's and those around it, and then any other, as for an installed package. Two equally good answers are none.
 
 use std::collections::HashMap;
 
+use crate::source::torch::is_known_package;
+
 /// A file without its `.py`, or a package's folder, as the parts of its path.
 pub type Module<'a> = Vec<&'a str>;
+
+/// Where an import statement stands.
+#[derive(Clone, Copy)]
+pub struct Importer {
+    pub file: usize,
+    /// The file that was run.
+    pub script: usize,
+    /// A lone module in an unrelated folder may be meant, and not only a package there.
+    pub searches_everywhere: bool,
+}
 
 #[derive(Default)]
 pub struct Project<'a> {
@@ -64,29 +76,36 @@ impl<'a> Project<'a> {
     /// one of these, if it is only a folder's.
     pub fn resolve(
         &self,
-        importer: usize,
+        importer: Importer,
         dots: usize,
         name: &[&'a str],
         continues: &[&'a str],
     ) -> Option<Module<'a>> {
-        let folder = self.folders.get(importer)?;
+        let (folder, first) = (self.folders.get(importer.file)?, self.folders.get(importer.script)?);
         if dots > 0 {
             let module = [&folder[..(folder.len() + 1).checked_sub(dots)?], name].concat();
             return (name.is_empty() || self.modules.contains_key(&module)).then_some(module);
+        }
+        if is_known_package(name.first()?) {
+            return None;
         }
         let leads_on = |module: &Module<'a>| continues.iter().any(|name| self.child(module, name).is_some());
         let candidates = self.by_name.get(name.last()?)?.iter().filter(|module| module.ends_with(name));
         let ranked: Vec<_> = candidates
             .filter(|module| {
-                self.file(module).map_or(continues.is_empty() || leads_on(module), |file| file != importer)
+                self.file(module)
+                    .map_or(continues.is_empty() || leads_on(module), |file| file != importer.file)
             })
             .filter_map(|module| {
                 let root = &module[..module.len() - name.len()];
-                let is_around = folder.starts_with(root);
+                let is_around = folder.starts_with(root) || root == first;
                 // A package's own folder is not searched, unless a script in it is run.
                 let is_hidden = !is_around && self.file(&root.to_vec()).is_some();
+                let is_installed = matches!(root.last(), Some(&("src" | "lib")));
+                let is_lone = name.len() == 1 && self.file(module).is_some_and(|it| self.folders[it] == root);
+                let is_stray = is_lone && !(is_around || is_installed || importer.searches_everywhere);
                 let depth = if is_around { root.len() } else { 0 };
-                (!is_hidden).then_some(((is_around, depth, root.last() == Some(&"src")), module))
+                (!is_hidden && !is_stray).then_some(((root == first, is_around, depth, is_installed), module))
             })
             .collect();
         let best = ranked.iter().map(|(rank, _)| rank).max()?;
@@ -103,7 +122,13 @@ mod tests {
     fn resolved(files: &'static str, name: &'static str) -> Option<&'static str> {
         let (project, dotted) = (Project::new(files.split(' ')), name.trim_start_matches('.'));
         let parts: Vec<&str> = dotted.split_terminator('.').collect();
-        files.split(' ').nth(project.file(&project.resolve(0, name.len() - dotted.len(), &parts, &[])?)?)
+        let importer = Importer { file: 0, script: 0, searches_everywhere: true };
+        files.split(' ').nth(project.file(&project.resolve(
+            importer,
+            name.len() - dotted.len(),
+            &parts,
+            &[],
+        )?)?)
     }
 
     #[test]

@@ -4,7 +4,8 @@ use std::collections::HashSet;
 
 use ruff_python_ast::Stmt;
 
-use super::value::{ObjectId, Role};
+use super::value::{Kind, ObjectId, Role};
+use super::{Importer, Request};
 use crate::source::Origin;
 use crate::source::torch::is_called_for_object;
 use crate::source::trace::{Frame, Function, Tracer};
@@ -13,21 +14,34 @@ impl Tracer<'_> {
     pub fn run_modules(&mut self) {
         self.modules = vec![None; self.parsed.len()];
         // A traceback names its files innermost first, so the script that imports the others comes last.
-        let mut order: Vec<usize> = (0..self.parsed.len()).rev().collect();
+        let mut order: Vec<usize> =
+            (0..self.parsed.len()).rev().filter(|it| !self.is_imported(*it)).collect();
+        let mut imported = HashSet::new();
+        for &file in order.iter().filter(|_| order.len() > 1) {
+            let importer = Importer { file, script: file, searches_everywhere: true };
+            let requests = Request::all(&self.parsed[file].listing.text);
+            imported.extend(requests.iter().flat_map(|request| request.files(&self.project, importer)));
+        }
         // A package's files may import each other in a circle, which works only from the outside in.
-        order.sort_by_key(|listing| self.project.is_in_package(*listing));
+        order.sort_by_key(|listing| (imported.contains(listing), self.project.is_in_package(*listing)));
         for listing in order {
-            self.run_module(listing);
+            self.script = listing;
+            self.run_module(listing, "__main__");
             self.finish_root();
         }
     }
 
-    pub fn run_module(&mut self, listing: usize) -> ObjectId {
+    pub fn is_imported(&self, listing: usize) -> bool {
+        self.parsed[listing].listing.is_imported
+    }
+
+    pub fn run_module(&mut self, listing: usize, name: &str) -> ObjectId {
         if let Some(scope) = self.modules[listing] {
             return scope;
         }
         let (scope, body) = (self.new_scope(None), &self.parsed[listing].body);
         self.modules[listing] = Some(scope);
+        self.set(scope, "__name__", Kind::Text(name.into()).into());
         let outer = std::mem::replace(&mut self.frame, Frame { listing, scope, ..Frame::default() });
         // People paste their files in any order.
         if self.parsed[listing].listing.origin == Origin::Paste {
@@ -53,6 +67,7 @@ impl Tracer<'_> {
                 let is_entry =
                     !called.contains(definition.name.as_str()) && !is_called_for_object(&definition.name);
                 if (is_entry || !only_entries)
+                    && (!self.is_imported(listing) || self.is_called_from_outside(function))
                     && !self.is_exhausted()
                     && !self.entered.contains(&self.span(&definition.name))
                 {

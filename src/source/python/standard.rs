@@ -19,15 +19,19 @@ impl Tracer<'_> {
         }
         let first = call.value(0, "");
         Some(match call.name() {
-            "dict" | "Namespace" | "SimpleNamespace" | "EasyDict" | "edict" | "OrderedDict"
-            | "defaultdict" => {
-                if first.object().is_some() {
-                    first
-                } else {
-                    self.dict_of(&call.arguments)
-                }
+            "defaultdict" => {
+                let dict = self.create(Role::Dict);
+                self.objects[dict].factory = Some(first.into());
+                Kind::Object(dict).into()
             }
-            "field" => call.keyword("default")?.value.clone(),
+            "partial" => self.partial(call)?,
+            "dict" | "Namespace" | "SimpleNamespace" | "EasyDict" | "edict" | "OrderedDict" => {
+                if first.object().is_some() { first } else { self.dict_of(&call.arguments) }
+            }
+            "field" => match call.keyword("default_factory") {
+                Some(factory) => self.call_with(&factory.value, Vec::new()),
+                None => call.keyword("default")?.value.clone(),
+            },
             "deque" => {
                 let queue = self.container(Role::List, Vec::new(), true);
                 // A long queue holds as much as a list.
@@ -64,6 +68,11 @@ impl Tracer<'_> {
             "list" | "set" if call.arguments.is_empty() => self.container(Role::List, Vec::new(), false),
             "getattr" => {
                 call.value(1, "").text().and_then(|name| self.member(&first, name)).unwrap_or_default()
+            }
+            "setattr" => {
+                let (object, name) = (self.object_for(&first)?, call.value(1, ""));
+                self.set(object, name.text()?, call.value(2, ""));
+                Kind::None.into()
             }
             name if among(name, PLAIN) => Kind::Plain.into(),
             _ => return None,
@@ -163,8 +172,24 @@ impl Tracer<'_> {
                 return Some(self.element(receiver));
             }
             "get" if is_dict => {
-                let found = call.value(0, "key").text().and_then(|key| self.member(receiver, key));
+                let key = call.argument(0, "key")?;
+                let found = self.member(receiver, key.value.text().unwrap_or(self.text(key.span)));
                 return Some(found.unwrap_or_else(|| call.value(1, "default").into_default()));
+            }
+            "setdefault" if is_dict => {
+                let (dict, key) = (self.known_object(receiver)?, call.argument(0, "key")?);
+                let key = key.value.text().unwrap_or(self.text(key.span));
+                let entry =
+                    self.field(dict, key).cloned().unwrap_or_else(|| call.value(1, "default").into_default());
+                self.set(dict, key, entry.clone());
+                return Some(entry);
+            }
+            "update" if is_dict => {
+                let (dict, named) = (self.known_object(receiver)?, self.dict_of(&call.arguments));
+                for source in [call.value(0, "").object(), named.object()].into_iter().flatten() {
+                    let fields = self.objects[source].fields.clone();
+                    fields.into_iter().for_each(|(name, slot)| self.set(dict, &name, slot.value));
+                }
             }
             "copy" | "add_argument_group" | "add_mutually_exclusive_group" | "parse_args" => {
                 return Some(receiver.clone());

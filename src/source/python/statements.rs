@@ -7,6 +7,7 @@ use ruff_python_ast::{self as ast, Stmt};
 use ruff_text_size::Ranged;
 
 use super::value::{Kind, ObjectId, Slot, Value};
+use crate::source::torch::Write;
 use crate::source::trace::Tracer;
 
 /// Whether the statements after this one run.
@@ -109,6 +110,7 @@ impl<'a> Tracer<'a> {
         for (usual, body) in arms {
             let mark = self.journal.len();
             self.state.is_optional = before.is_optional || usual == Some(false);
+            self.state.is_undecided = true;
             let arm_flow = self.block(body);
             for ((object, name), mut slot) in self.undo(mark, start) {
                 if arm_flow == Flow::Leave && object == self.frame.scope {
@@ -117,7 +119,8 @@ impl<'a> Tracer<'a> {
                 let may_stay = usual != Some(true) && !is_exhaustive;
                 let old = self.field(object, &name).filter(|old| old.is_constant() && may_stay);
                 if let Some(earlier) = merged.remove(&(object, name.clone())) {
-                    slot.write = earlier.write.or(slot.write);
+                    slot.write =
+                        [earlier.write, slot.write].into_iter().flatten().min_by_key(Write::replaces);
                     slot.value = self.join(earlier.value, slot.value);
                 } else if let Some(old) = old.filter(|_| slot.value.is_constant()).cloned() {
                     slot.value = self.join(old, slot.value);
@@ -154,15 +157,18 @@ impl<'a> Tracer<'a> {
     fn with(&mut self, with: &'a ast::StmtWith) -> Flow {
         let (before, mut managers) = (self.state, Vec::new());
         for item in &with.items {
-            managers.push((
-                self.visiting(item.range(), |this| this.eval(&item.context_expr)),
-                &item.context_expr,
-            ));
+            let manager = self.visiting(item.range(), |this| this.eval(&item.context_expr));
+            let entered = self.call_special(&manager, "__enter__", Vec::new());
             if let Some(target) = &item.optional_vars {
-                self.bind(target, Value::default(), None);
+                self.bind(target, entered.unwrap_or_default(), None);
             }
+            managers.push((manager, &item.context_expr));
         }
-        self.around_block(before, &managers, &with.body)
+        let flow = self.around_block(before, &managers, &with.body);
+        let after = self.state;
+        managers.iter().for_each(|(manager, _)| _ = self.call_special(manager, "__exit__", Vec::new()));
+        self.state = after;
+        flow
     }
 
     fn attempt(&mut self, attempt: &'a ast::StmtTry) -> Flow {

@@ -14,7 +14,7 @@ fn imported(imports: &str) -> Option<f64> {
         ("p/src/app/core/sizes.py", "from ..base import N\nimport app\nWIDTH = 2 * N"),
     ];
 
-    crate::source::read(&files, &[]).record.layers.first().map(|layer| layer.parameters)
+    crate::source::read(&files, &[], &[]).record.layers.first().map(|layer| layer.parameters)
 }
 
 #[test]

@@ -39,6 +39,7 @@ pub enum Kind {
     Text(Rc<str>),
     Object(ObjectId),
     Function(usize, Option<ObjectId>),
+    Closure(usize),
     Class(usize),
     Library(Thing),
 }
@@ -129,6 +130,8 @@ pub struct Object {
     pub items: Vec<Value>,
     /// `items` is only a sample of what it holds.
     pub is_open: bool,
+    /// What a `defaultdict` makes its missing entries with.
+    pub factory: Option<Box<Value>>,
     pub born: usize,
     /// When something was last taken out of it.
     pub trimmed: usize,

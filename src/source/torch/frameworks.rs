@@ -5,14 +5,18 @@ use std::rc::Rc;
 use super::models::is_language_model;
 use super::value::{OPTIMIZER, Thing};
 use crate::settings::names::optimizer;
-use crate::source::Span;
 use crate::source::names::{self, among};
 use crate::source::python::{Call, Kind, ObjectId, Role, Value};
 use crate::source::record::{Change, Grad, Sign, Split};
 use crate::source::trace::{Frame, Tracer};
+use crate::source::{Origin, Span};
 
 /// What `TrainingArguments` uses for a batch size that is not given.
 const TRAINER_BATCH: f64 = 8.0;
+
+/// Data sets whose images have 32 pixels a side at most, and the largest batch of them that is no burden.
+const THUMBNAILS: &str = "MNIST FashionMNIST KMNIST EMNIST QMNIST USPS CIFAR10 CIFAR100 SVHN";
+const THUMBNAIL_BATCH: f64 = 2048.0;
 
 /// What one `torch.load` returned.
 pub struct Checkpoint {
@@ -22,6 +26,9 @@ pub struct Checkpoint {
     /// The variable that it was first assigned to.
     pub holder: Option<(ObjectId, Rc<str>)>,
     is_restored: bool,
+    has_location: bool,
+    /// It is run as it is, so the file holds a whole model.
+    pub(super) is_model: bool,
 }
 
 impl Tracer<'_> {
@@ -45,6 +52,11 @@ impl Tracer<'_> {
             "to_dense_adj" => {
                 self.see(Sign::AllPairs, call.span);
                 None
+            }
+            _ if among(name, THUMBNAILS) => {
+                let mut set = Value::default();
+                set.marks.is_tiny = !self.parsed.iter().any(|parsed| parsed.listing.text.contains("Resize"));
+                Some(set)
             }
             "YOLO" => Some(self.foreign_model(call)),
             _ if name.ends_with("TrainingArguments") || among(name, "SFTConfig DPOConfig GRPOConfig") => {
@@ -76,6 +88,11 @@ impl Tracer<'_> {
             if is_whole && split == Some(Split::Evaluation) {
                 self.see(Sign::WholeSetLoader, batch.span);
             } else if !is_whole {
+                let is_tiny = set.is_some_and(|set| set.value.marks.is_tiny)
+                    && batch.value.number().is_some_and(|size| size <= THUMBNAIL_BATCH);
+                if is_tiny && split == Some(Split::Evaluation) {
+                    self.see(Sign::TinyEvaluation, batch.span);
+                }
                 let quantity = if split == Some(Split::Evaluation) { "eval_batch" } else { "batch" };
                 self.note_quantity(quantity, &batch.value, batch.span, split.is_some());
             }
@@ -131,6 +148,7 @@ impl Tracer<'_> {
     }
 
     fn trainer(&mut self, call: &Call) -> Value {
+        self.note_callbacks(call);
         let settings = call.value(1, "args");
         let mut setting =
             |name: &str| self.member(&settings, name).filter(|value| value.usual_truth() != Some(false));
@@ -198,9 +216,7 @@ impl Tracer<'_> {
             Some(location) => Change::Replace(location.span, "\"cpu\"".to_owned()),
             None => Change::Replace(call.span, format!("{open}, map_location=\"cpu\")")),
         };
-        if location.is_none() && call.keyword("**").is_none() {
-            self.see_with(Sign::LoadWithoutMapLocation, call.span, Some(change.clone()));
-        }
+        let has_location = location.or(call.keyword("**")).is_some();
         let on_gpu = location.is_none_or(|location| {
             let text = self.text(location.span);
             !text.contains("cpu")
@@ -208,10 +224,30 @@ impl Tracer<'_> {
                 && (text.contains("cuda") || text.contains("device"))
         });
         let (span, change) = (call.span, Some(change));
-        self.checkpoints.push(Checkpoint { span, on_gpu, change, holder: None, is_restored: false });
+        self.checkpoints.push(Checkpoint {
+            span,
+            on_gpu,
+            change,
+            holder: None,
+            is_restored: false,
+            has_location,
+            is_model: false,
+        });
         let mut checkpoint = Value::default();
         checkpoint.marks.checkpoint = Some(self.checkpoints.len() - 1);
         checkpoint
+    }
+
+    /// Only weights that are copied into a model are on the GPU twice.
+    pub(super) fn judge_checkpoints(&mut self) {
+        for Checkpoint { span, change, is_restored, has_location, is_model, .. } in
+            std::mem::take(&mut self.checkpoints)
+        {
+            if !has_location && (is_restored || !is_model) {
+                let is_safe = is_restored || self.parsed[span.listing].listing.origin != Origin::File;
+                self.see_with(Sign::LoadWithoutMapLocation, span, change.filter(|_| is_safe));
+            }
+        }
     }
 
     pub(super) fn note_restoring(&mut self, call: &Call) {
@@ -223,8 +259,9 @@ impl Tracer<'_> {
     /// Notes each restored checkpoint that a live variable still holds while the model works.
     pub(super) fn note_work_after_loading(&mut self) {
         for index in self.checkpoints.len().saturating_sub(8)..self.checkpoints.len() {
-            let Checkpoint { span, on_gpu: true, holder: Some((scope, name)), is_restored: true, change } =
-                &self.checkpoints[index]
+            let Checkpoint {
+                span, on_gpu: true, holder: Some((scope, name)), is_restored: true, change, ..
+            } = &self.checkpoints[index]
             else {
                 continue;
             };

@@ -1,6 +1,7 @@
 //! The functions of PyTorch and NumPy, and what built-in ones do to tensors.
 
 use super::value::{LOSS, PARALLEL, SEQUENTIAL, TENSOR, Thing};
+use crate::source::Span;
 use crate::source::names::{self, among};
 use crate::source::python::{Call, Kind, Role, Value};
 
@@ -8,6 +9,7 @@ use crate::source::record::{Grad, Sign};
 use crate::source::trace::Tracer;
 use ruff_python_ast::Expr;
 
+const MAX_FUNCTIONS_SEARCHED: usize = 3000;
 const LIBRARIES: &str = "torch F nn optim np numpy math dist einops copy itertools argparse collections";
 /// These hand on their first argument, as far as the trace cares.
 const TRANSPARENT: &str = "tqdm tqdm_notebook track compile DistributedDataParallel DDP FSDP \
@@ -113,9 +115,7 @@ impl Tracer<'_> {
                 copy
             }
             "device" if call.is_library() => {
-                if call.arguments.iter().any(|index| {
-                    !index.value.is_constant() && names::has_word(self.text(index.span), "rank gpu")
-                }) {
+                if call.arguments.iter().any(|index| names::has_word(self.text(index.span), "rank gpu")) {
                     self.see(Sign::SelectsDevice, call.span);
                 }
                 if first.text().is_some() { first } else { Kind::Plain.into() }
@@ -141,6 +141,23 @@ impl Tracer<'_> {
         })
     }
 
+    /// Whether the code's own class or generator behind a `with` speaks of autograd's switches.
+    fn switches_autograd(&self, manager: &Value, name: &str) -> bool {
+        let class = self.object_of(manager).and_then(|object| object.class).map(|class| &self.classes[class]);
+        let of_class = class.into_iter().flat_map(|class| self.objects[class.members].fields.values());
+        let methods = of_class.filter_map(|slot| match slot.value.kind {
+            Kind::Function(function, _) => Some(&self.functions[function]),
+            _ => None,
+        });
+        let generators = self.functions.iter().rev().take(MAX_FUNCTIONS_SEARCHED);
+        methods.chain(generators.filter(|it| it.definition.name.as_str() == names::last(name))).any(
+            |function| {
+                let text = self.text(Span { listing: function.listing, range: function.definition.range });
+                names::mentions(text, "no_grad inference_mode set_grad_enabled")
+            },
+        )
+    }
+
     /// What a context manager or a decorator does to autograd.
     pub(super) fn grad_mode(&self, manager: &Value, expression: &Expr) -> Option<Grad> {
         let name = self.source(expression).split('(').next().unwrap_or_default();
@@ -148,6 +165,7 @@ impl Tracer<'_> {
             Kind::Library(Thing::GradMode(grad)) => Some(grad),
             _ if names::among(names::last(manager.label()), "no_grad inference_mode") => Some(Grad::Off),
             _ if name.contains("no_grad") => Some(Grad::Off),
+            _ if self.state.grad == Grad::On && self.switches_autograd(manager, name) => Some(Grad::Unsure),
             _ if name.contains("autocast") || name.contains("nullcontext") || self.state.grad != Grad::On => {
                 None
             }

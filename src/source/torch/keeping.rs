@@ -1,17 +1,18 @@
 //! What a loop's second iteration still holds of its first.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::rc::Rc;
 
 use super::loops::Open;
 use super::value::{NodeId, OPTIMIZER, TENSOR, Write};
-use crate::source::python::{Body, ObjectId, Value};
+use crate::source::python::{Body, Object, ObjectId, Role, Value};
 use crate::source::record::{Bulk, Held, Keeping, Kept, Model};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use crate::source::{Span, names};
 
 /// Each of a loop's collections is checked against all of the loop's writes.
 const MAX_COLLECTIONS: usize = 1000;
+const MAX_FIELDS: usize = 128;
 const MAX_MODELS: usize = 100;
 
 #[derive(Default)]
@@ -37,9 +38,18 @@ impl<'a> Tracer<'a> {
         target: Span,
         (value, statement): (Span, Span),
     ) {
-        if self.loops.open.iter().any(|open| open.is_repeat) {
+        if let Some(open) = self.loops.open.iter().find(|open| open.is_repeat) {
+            // A record that the iteration has made holds its fields.
+            let fields = |leaf: Value| match self.object_of(&leaf) {
+                Some(it) if it.role == Role::Plain && it.class.is_some() && it.born > open.start => {
+                    it.fields.values().take(MAX_FIELDS).flat_map(|slot| self.leaves(&slot.value)).collect()
+                }
+                _ => vec![leaf],
+            };
+            let leaves: Vec<Value> =
+                self.leaves(item).into_iter().flat_map(fields).take(MAX_FIELDS).collect();
             let write = Write { how: Keeping::Collected, target, value, statement };
-            self.holdings.collections.push((container, self.leaves(item), write));
+            self.holdings.collections.push((container, leaves, write));
         }
     }
 
@@ -49,8 +59,11 @@ impl<'a> Tracer<'a> {
         open.is_repeat = true;
         let Open { index, start, first_node: oldest, .. } = *open;
         let mut carried: BTreeMap<(ObjectId, Rc<str>), Vec<NodeId>> = BTreeMap::new();
+        // A meter may be made on its first use.
+        let may_last =
+            |object: &Object| object.born < start || object.class.is_some() && object.role == Role::Plain;
         for (object, name, _) in
-            self.journal[mark..].iter().filter(|(object, ..)| self.objects[*object].born < start)
+            self.journal[mark..].iter().filter(|(object, ..)| may_last(&self.objects[*object]))
         {
             let nodes = self.field(*object, name).map(|value| self.graphs(value)).unwrap_or_default();
             if !nodes.is_empty() {
@@ -70,17 +83,34 @@ impl<'a> Tracer<'a> {
             let ancestors = self.graph.ancestors(&nodes, oldest, true);
             self.fuel = self.fuel.saturating_sub(ancestors.len() / 16);
             self.spend(ancestors.len() / SCANNED_PER_COPY);
-            if let Some(write) = slot.write.filter(|_| ancestors.iter().any(|old| earlier.contains(old))) {
+            // A library's object may have been given a new value by any of its own methods.
+            let is_foreign = self.objects[object].role == Role::Plain && self.objects[object].is_open;
+            let is_trusted =
+                |write: &Write| write.how != Keeping::Carried || !is_foreign || self.paste().is_some();
+            if let Some(write) =
+                slot.write.filter(|it| is_trusted(it) && ancestors.iter().any(|old| earlier.contains(old)))
+            {
                 let leaf = self.leaves(&slot.value).into_iter().find(Value::is_tracked);
                 let kept = self.kept(write, index, Held::Activations, &leaf.unwrap_or_default());
                 self.holdings.suspects.push(Suspect { kept, nodes, oldest, loop_end });
             }
         }
+        let replaced: HashSet<ObjectId> = self.journal[second_mark..]
+            .iter()
+            .filter_map(|(owner, name, old)| {
+                let old =
+                    old.as_ref()?.value.object().filter(|_| self.objects[*owner].born < second_start)?;
+                (self.field(*owner, name).and_then(Value::object) != Some(old)).then_some(old)
+            })
+            .collect();
         for (container, leaves, write) in
             std::mem::take(&mut self.holdings.collections).into_iter().take(MAX_COLLECTIONS)
         {
-            let persists = match container.map(|container| &self.objects[container]) {
-                Some(container) => container.born < start && container.trimmed < start,
+            let persists = match container.map(|id| (id, &self.objects[id])) {
+                Some((id, container)) => {
+                    let is_lazy = container.born < second_start && !replaced.contains(&id);
+                    (container.born < start || is_lazy) && container.trimmed < start
+                }
                 None => self.was_only_grown(second_mark, start, write.target),
             };
             if !persists {

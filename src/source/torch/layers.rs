@@ -71,7 +71,9 @@ impl Tracer<'_> {
             let label = target
                 .map_or_else(|| format!("{name}({})", sizes.collect::<Vec<_>>().join(", ")), str::to_owned);
             let inputs = number(0, "in_features").filter(|_| name == "Linear");
-            self.record.layers.push(Layer { span: call.span, name: label, parameters, inputs });
+            let is_default = call.positional().take(2).any(|size| size.value.traits.is_default)
+                || self.is_imported(self.frame.listing) && self.state.is_undecided;
+            self.record.layers.push(Layer { span: call.span, name: label, parameters, inputs, is_default });
         }
         Some(Kind::Object(self.create(Role::Library(Part::Layer(shaping, parameters)))).into())
     }

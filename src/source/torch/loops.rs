@@ -10,6 +10,8 @@ use crate::source::{Span, names};
 
 /// A loop over this many known items or fewer, such as `["train", "val"]`, is followed for each.
 const FEW_ITEMS: usize = 4;
+/// Callbacks and meters differ from each other, so more of them are.
+const FEW_HELPERS: usize = 16;
 
 #[derive(Default)]
 pub struct Loops {
@@ -56,7 +58,15 @@ impl<'a> Tracer<'a> {
         let (index, first_pass, scope) =
             (self.record.loops.len(), self.record.passes.len(), self.state.scope);
         let parent = self.loops.current();
-        self.record.loops.push(Loop { parent, over_data, is_endless, is_implied, ..Loop::default() });
+        let is_in_model = self.frame.receiver.is_some_and(|it| self.objects[it].role.is_model());
+        self.record.loops.push(Loop {
+            parent,
+            over_data,
+            is_endless,
+            is_implied,
+            is_in_model,
+            ..Loop::default()
+        });
         self.state.scope = course.split.or(scope);
         let in_repeat = self.loops.open.iter().any(|open| open.is_repeat);
         let (start, first_node) = (self.tick(), self.graph.nodes.len());
@@ -64,7 +74,11 @@ impl<'a> Tracer<'a> {
         let is_wanted = |items: &Vec<Value>| match items.first().map(Value::number) {
             Some(Some(_)) => !self.state.in_module && (course.builds || self.is_building()),
             Some(None) => {
-                items.len() <= FEW_ITEMS || course.builds || self.state.in_module || self.is_building()
+                let is_helper = |it: &Value| {
+                    self.object_of(it).is_some_and(|it| it.role == Role::Plain && it.class.is_some())
+                };
+                let few = if items.iter().any(is_helper) { FEW_HELPERS } else { FEW_ITEMS };
+                items.len() <= few || course.builds || self.state.in_module || self.is_building()
             }
             None => false,
         };

@@ -20,6 +20,9 @@ impl Tracer<'_> {
             self.run_backward(given.unwrap_or(receiver), call, false);
             return Some(Kind::Plain.into());
         }
+        if let Some(handle) = self.register_hook(receiver, call) {
+            return Some(handle);
+        }
         if receiver.is_tensor() {
             return Some(self.tensor_method(receiver, call));
         }

@@ -2,6 +2,7 @@
 //!
 //! The language reaches all of it through `hooks`, and carries the types named here without looking into them.
 
+mod callbacks;
 mod fragments;
 mod frameworks;
 mod functions;
@@ -19,6 +20,7 @@ mod tensors;
 mod usage;
 mod value;
 
+pub use self::callbacks::Callbacks;
 pub use self::frameworks::Checkpoint;
 pub use self::graph::Graph;
 pub use self::hooks::calls::{is_called_for_object, is_known_package, is_package};
@@ -41,6 +43,8 @@ pub struct State {
     in_module: bool,
     /// Inside a branch that the defaults do not take.
     pub is_optional: bool,
+    /// Inside a branch that the code does not decide.
+    pub is_undecided: bool,
     pub is_uncalled: bool,
     has_trained: bool,
     /// For a helper such as `meter.update(loss)`: the argument and the statement that are to blame.
@@ -49,9 +53,19 @@ pub struct State {
 
 /// `model(x)` records no graph in these, so nothing that the trace assumes would hold.
 pub fn is_other_framework(parsed: &[Parsed]) -> bool {
-    let mentions = |word: &str| parsed.iter().any(|parsed| parsed.listing.text.contains(word));
+    let mentions =
+        |word: &str| parsed.iter().any(|it| !it.listing.is_imported && it.listing.text.contains(word));
     !mentions("torch")
         && ["tensorflow", "keras", "import jax", "import mlx", "paddle", "mxnet"].into_iter().any(mentions)
+}
+
+/// Whether a file may run a model or start a job, so that what it imports is worth reading.
+#[cfg(feature = "cli")]
+pub fn does_work(text: &str) -> bool {
+    super::names::mentions(
+        text,
+        "__main__ backward( loader: loader): .fit( .eval() .cuda( optim. training_step( Trainer(",
+    )
 }
 
 impl Tracer<'_> {
@@ -59,6 +73,7 @@ impl Tracer<'_> {
     /// Returns what a second trace would see more with.
     pub fn conclude(&mut self) -> Option<Usage> {
         self.judge_kept();
+        self.judge_checkpoints();
         self.count_parameters();
         self.usage.lesson()
     }

@@ -33,7 +33,10 @@ impl Tracer<'_> {
         let takes_data = call.values().iter().any(|value| !value.is_constant() && !self.is_model(value));
         let is_named = !is_import && names::is_model(name) && !self.usage.is_no_model(callee);
         let shown = (takes_data && (is_known || is_own_part || is_named)).then_some(callee);
-        if let Some(model) = shown.or_else(|| self.used_as_model(callee, receiver, call))
+        // What a constructor calls builds its parts.
+        let function = self.frame.function.map(|function| self.functions[function].definition);
+        if (is_known || function.is_none_or(|function| function.name.as_str() != "__init__"))
+            && let Some(model) = shown.or_else(|| self.used_as_model(callee, receiver, call))
             && let Some(model) = self.model_for(model)
         {
             if let Some(owner) = receiver.and_then(|receiver| self.known_object(receiver)) {
@@ -91,6 +94,11 @@ impl Tracer<'_> {
 
     /// The model that a value is, or one that stands for it from now on.
     pub(super) fn model_for(&mut self, value: &Value) -> Option<ObjectId> {
+        value
+            .marks
+            .checkpoint
+            .into_iter()
+            .for_each(|checkpoint| self.checkpoints[checkpoint].is_model = true);
         let object = match self.object_for(value) {
             None if value.kind == Kind::Unknown => self.create(MODEL),
             object => object?,
@@ -135,6 +143,7 @@ impl Tracer<'_> {
         self.record.passes.push(Pass {
             span: call.span,
             statement: self.frame.statement,
+            visit: self.frame.visit,
             model,
             in_loop: self.loops.current(),
             grad: self.state.grad,
@@ -151,6 +160,7 @@ impl Tracer<'_> {
         });
         (self.state.pass, self.state.in_module) = (Some(index), true);
         let output = self.apply(model, &call.arguments);
+        self.run_forward_hooks(model, &output);
         (self.state.pass, self.state.in_module) = (None, false);
         self.record.passes[index].records = self.has_graph(&output);
         self.record.passes[index].output =

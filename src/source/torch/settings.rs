@@ -2,9 +2,9 @@
 
 use crate::settings::names::look_up;
 use crate::source::python::{Argument, Call, Kind, Value};
-use crate::source::record::{Setting, Sign, Split, Stated};
+use crate::source::record::{Change, Setting, Sign, Split, Stated};
 use crate::source::trace::Tracer;
-use crate::source::{Span, names};
+use crate::source::{Origin, Span, names};
 
 const MAX_SETTINGS: usize = 2000;
 /// In code these are nearly always the arguments of a layer.
@@ -73,7 +73,10 @@ impl Tracer<'_> {
         }
     }
 
-    fn note(&mut self, setting: Setting) {
+    fn note(&mut self, mut setting: Setting) {
+        // A module serves many jobs, so what it only names, or does for some options, may not be this job's.
+        setting.is_default |=
+            self.is_imported(self.frame.listing) && (!setting.is_used || self.state.is_undecided);
         if self.record.settings.len() < MAX_SETTINGS {
             self.record.settings.push(setting);
         }
@@ -111,7 +114,13 @@ impl Tracer<'_> {
                 self.choose("checkpointing", "true", call.span);
             }
             "LoraConfig" | "get_peft_model" => self.choose("lora", "true", call.span),
-            "init_process_group" => self.see(Sign::ProcessGroup, call.span),
+            "init_process_group" => {
+                let size = call.value(3, "world_size");
+                let is_alone = size.number() == Some(1.0) && !size.traits.is_default;
+                if !is_alone && call.value(0, "backend").text() != Some("gloo") {
+                    self.see_with(Sign::ProcessGroup, call.span, self.device_selection(call));
+                }
+            }
             "set_device" | "set_device_index" | "Accelerator" => self.see(Sign::SelectsDevice, call.span),
             "get_device" | "select_device" | "init_distributed_device" | "init_distributed_mode" => {
                 self.see(Sign::SelectsDevice, call.span)
@@ -140,6 +149,20 @@ impl Tracer<'_> {
                 self.note_keyword(call, keyword, argument);
             }
         }
+    }
+
+    /// The line that selects a rank's GPU before the group starts, after the imports that it needs.
+    fn device_selection(&self, call: &Call) -> Option<Change> {
+        let (index, modules) = match call.argument(4, "rank").map(|rank| self.text(rank.span)) {
+            Some(rank) if names::in_text(rank).count() > 1 => return None,
+            Some(rank) => (format!("{rank} % torch.cuda.device_count()"), &["torch"][..]),
+            None => ("int(os.environ[\"LOCAL_RANK\"])".to_owned(), &["os", "torch"][..]),
+        };
+        let is_missing =
+            |name: &&&str| self.origin() == Origin::File && self.lookup(name).kind != Kind::Import;
+        let imports: String =
+            modules.iter().filter(is_missing).flat_map(|name| ["import ", name, "\n"]).collect();
+        Some(Change::Before(call.span, format!("{imports}torch.cuda.set_device({index})")))
     }
 
     fn note_keyword(&mut self, call: &Call, keyword: &str, argument: &Argument) {

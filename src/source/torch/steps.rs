@@ -16,7 +16,8 @@ impl Tracer<'_> {
         let trains = split == Split::Training;
         self.see(if trains { Sign::Trains } else { Sign::FrameworkEvaluates }, span);
         self.state.grad = if trains { Grad::On } else { Grad::Off };
-        let epoch_end = self.own_method(model, &definition.name.replace("_step", "_epoch_end"));
+        let epoch_end = definition.name.strip_suffix("_step").map(|stage| format!("{stage}_epoch_end"));
+        let epoch_end = epoch_end.and_then(|hook| self.own_method(model, &hook));
         let holder = epoch_end
             .map(|hook| self.functions[hook])
             .map(|hook| Span { listing: hook.listing, range: hook.definition.name.range });
@@ -28,6 +29,7 @@ impl Tracer<'_> {
                 this.frame.statement = span;
                 this.backward(&result, false);
             }
+            this.end_batch(model, &definition.name, split, &result);
             // Defining the epoch's hook makes Lightning keep what each step returns, detached.
             if let Some(holder) = holder {
                 for leaf in this.leaves(&result) {
@@ -44,6 +46,11 @@ impl Tracer<'_> {
             }
             Flow::Next
         });
+    }
+
+    /// Whether an object's class extends a library's `Trainer`.
+    pub(super) fn is_trainer(&self, object: ObjectId) -> bool {
+        self.objects[object].class.is_some_and(|class| self.classes[class].lineage.is_trainer)
     }
 
     /// Runs a module as a training loop would, to see what it keeps on itself.

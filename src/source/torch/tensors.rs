@@ -101,7 +101,10 @@ impl Tracer<'_> {
         if among(name, "detach argmax softmax log_softmax sigmoid") {
             self.usage.learn_from(first);
         }
-        let mut result = self.operate(operands, !among(name, WEIGHTLESS));
+        // These take only the format or the shape of their argument.
+        let is_pattern = name == "to" || name.ends_with("_as");
+        let mut result =
+            self.operate(if is_pattern { &operands[..1] } else { operands }, !among(name, WEIGHTLESS));
         let shape = result.marks.shape.take();
         match name {
             "cpu" | "cuda" | "to" | "float" | "half" | "contiguous" | "clone" | "detach" | "Variable" => {
@@ -175,8 +178,9 @@ impl Tracer<'_> {
     pub(super) fn destination(&mut self, call: &Call) -> Option<bool> {
         let target = call.argument(0, "device");
         let text = target.map_or("", |target| self.text(target.span));
-        let is_own = target.is_some_and(|target| !target.value.is_constant())
-            && names::has_word(text, "rank gpu id idx index");
+        let is_own = names::has_word(text, "rank")
+            || target.is_some_and(|target| !target.value.is_constant())
+                && names::has_word(text, "gpu id idx index");
         let is_default = target
             .map_or(call.name() == "cuda", |target| matches!(target.value.text(), Some("cuda" | "cuda:0")));
         match call.name() {

@@ -58,6 +58,8 @@ pub struct Marks {
     pub(super) bulk: Bulk,
     /// The latest call of unknown kind that it comes from.
     pub(super) source: Option<usize>,
+    /// It is a set of thumbnails, or comes from one.
+    pub(super) is_tiny: bool,
     /// Where it has just got a dimension of size 1.
     pub(super) new_axis: Option<i8>,
 }
@@ -81,6 +83,7 @@ pub struct Lineage {
     pub(super) is_model: bool,
     /// It has a base that the code does not define, other than `nn.Module`.
     pub(super) is_foreign: bool,
+    pub(super) is_trainer: bool,
 }
 
 /// The assignment that put a graph into a slot.

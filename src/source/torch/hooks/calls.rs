@@ -8,6 +8,8 @@ use crate::source::record::Grad;
 use crate::source::torch::value::{LOSS, Lineage, MODEL, Part};
 use crate::source::trace::{Class, Tracer};
 
+const KNOWN_PACKAGES: &str =
+    "torch torchvision numpy tqdm lightning pytorch_lightning transformers accelerate peft ultralytics";
 /// Decorators that leave autograd as it is.
 const NEUTRAL_DECORATORS: &str = "staticmethod classmethod property abstractmethod override autocast compile main \
     command option route get post record wraps fixture";
@@ -19,7 +21,7 @@ pub fn is_called_for_object(method: &str) -> bool {
 
 /// Whether the hooks stand for this package, even if one of the given files has its name.
 pub fn is_known_package(name: &str) -> bool {
-    name == "torch"
+    names::among(name, KNOWN_PACKAGES)
 }
 
 /// Whether the `owner` of what is called is a library, with or without its import.
@@ -51,6 +53,14 @@ impl<'a> Tracer<'a> {
         self.library(call).unwrap_or_else(|| self.guess(callee, receiver, call))
     }
 
+    /// Whether calling this method of `object` is the same as calling `object`.
+    pub fn stands_for_object(&self, function: usize, object: ObjectId, call: &Call) -> bool {
+        !self.state.in_module
+            && !call.arguments.is_empty()
+            && self.objects[object].role.is_model()
+            && self.own_method(object, "forward") == Some(function)
+    }
+
     pub fn call_object(&mut self, object: ObjectId, call: &Call) -> Value {
         let own = self.own_method(object, "forward").or_else(|| self.own_method(object, "__call__"));
         match (&self.objects[object].role, own) {
@@ -63,6 +73,12 @@ impl<'a> Tracer<'a> {
             }
             (&LOSS, None) => self.loss(call),
             (Role::Library(Part::Layer(_, Some(0.0))), _) => self.apply(object, &call.arguments),
+            // What is handed a model, such as an attack or an explainer, runs that model.
+            (_, Some(function))
+                if call.arguments.iter().any(|it| self.role(&it.value).is_some_and(Role::is_model)) =>
+            {
+                self.invoke(function, Some(object), &call.arguments)
+            }
             (role, _) if role.is_model() => self.forward(object, call),
             (_, Some(function)) => self.invoke(function, Some(object), &call.arguments),
             _ => self.guess(&Kind::Object(object).into(), None, call),
@@ -105,19 +121,23 @@ impl<'a> Tracer<'a> {
     pub fn lineage(&self, definition: &StmtClassDef, bases: &[Value]) -> Lineage {
         let methods = || definition.body.iter().filter_map(Stmt::as_function_def_stmt);
         let defines = |name: &str| methods().any(|method| method.name.as_str() == name);
-        let (mut is_model, mut is_foreign) = (defines("forward") && !defines("backward"), false);
+        let (mut is_model, mut is_foreign, mut is_trainer) = (false, false, false);
         for base in bases {
             if let Kind::Class(base) = base.kind {
                 is_model |= self.classes[base].lineage.is_model;
                 is_foreign |= self.classes[base].lineage.is_foreign;
+                is_trainer |= self.classes[base].lineage.is_trainer;
             } else {
                 let name = names::last(base.label());
                 is_model |= name.ends_with("Module") && !name.contains("Data")
                     || name.ends_with("Model") && name != "BaseModel";
+                is_trainer |= name.ends_with("Trainer");
                 is_foreign |= !names::among(name, "Module object ABC");
             }
         }
-        Lineage { is_model, is_foreign }
+        // A transform may have a `forward` too, but all of its bases are known and none is a module.
+        is_model |= is_foreign && defines("forward") && !defines("backward");
+        Lineage { is_model, is_foreign, is_trainer }
     }
 
     pub fn on_instance(&mut self, object: ObjectId, class: usize) {

@@ -15,14 +15,16 @@ impl Loops {
     pub fn is_cut_short_since(&self, time: usize) -> bool {
         self.open.iter().any(|open| !open.is_unrolled && open.start > time)
     }
-
-    /// Whether `key` comes from a loop within a data loop, and so takes the same values for every batch.
-    pub fn is_index_of_inner(&self, key: &Value) -> bool {
-        self.open.len() > 1 && self.open.last().is_some_and(|open| !open.over_data && open.start < key.born)
-    }
 }
 
 impl<'a> Tracer<'a> {
+    /// Whether `key` takes the same values for every batch: it comes from an inner loop, or a hook was made with it.
+    pub fn comes_again(&self, key: &Value) -> bool {
+        let open = &self.loops.open;
+        open.len() > 1 && open.last().is_some_and(|inner| !inner.over_data && inner.start < key.born)
+            || self.state.in_module && open.last().is_some_and(|inner| (1..inner.start).contains(&key.born))
+    }
+
     /// Records a visit of the statement or header at `range` while `work` follows it.
     pub fn visiting<T>(&mut self, range: TextRange, work: impl FnOnce(&mut Self) -> T) -> T {
         let (span, first_pass, index) =

@@ -36,6 +36,22 @@ impl Tracer<'_> {
         self.finish_root();
     }
 
+    /// Whether a library may call this method of an object that the code has made.
+    pub fn is_called_from_outside(&self, function: usize) -> bool {
+        let Function { definition, class, .. } = self.functions[function];
+        let name = definition.name.as_str();
+        let is_hook = name.ends_with("_dataloader")
+            || names::among(name, EVALUATION_HOOKS)
+            || names::among(name, "training_step compute_loss configure_optimizers setup");
+        let instance = class.and_then(|class| self.classes[class].instance);
+        instance.is_some_and(|object| {
+            let lineage =
+                self.objects[object].class.map(|class| self.classes[class].lineage).unwrap_or_default();
+            (is_hook && lineage.is_foreign || name == "forward" && lineage.is_model)
+                && self.own_method(object, name) == Some(function)
+        })
+    }
+
     /// In a paste, a backward pass without a loop around it is taken from one.
     pub fn finish_root(&mut self) {
         self.state = State::default();
@@ -57,7 +73,7 @@ impl Tracer<'_> {
         };
         self.origin() != Origin::File
             || names::work(name).is_some()
-            || name == "main"
+            || names::among(name, "main compute_loss")
             || name == "forward" && text.lines().any(keeps_on_self)
             || mentions(CUES)
             || mentions("for while") && mentions("model( net( loss loader")
@@ -81,6 +97,9 @@ impl Tracer<'_> {
         match (receiver, definition.name.as_str()) {
             (Some(_), "__init__") if class.is_some() => {}
             (Some(model), "training_step") => self.run_hook(function, model, Split::Training),
+            (Some(trainer), "compute_loss") if self.is_trainer(trainer) => {
+                self.run_hook(function, trainer, Split::Training)
+            }
             (Some(model), name) if names::among(name, EVALUATION_HOOKS) => {
                 self.run_hook(function, model, Split::Evaluation)
             }

@@ -20,6 +20,13 @@ impl Value {
     }
 }
 
+impl Write {
+    /// Of the writes in the arms of a branch, one that adds to the old value says more.
+    pub fn replaces(&self) -> bool {
+        self.how == Keeping::Carried
+    }
+}
+
 impl Role {
     pub fn is_indexed(&self) -> bool {
         *self == SEQUENTIAL
@@ -127,6 +134,8 @@ impl<'a> Tracer<'a> {
         if first.kind != second.kind && (is_mode(&first) || is_mode(&second)) {
             return Kind::Library(Thing::GradMode(Grad::Unsure)).into();
         }
+        let model = |value: &Value| value.object().filter(|it| self.objects[*it].role == MODEL);
+        self.has_unknown_parts |= model(&first).zip(model(&second)).is_some_and(|(one, other)| one != other);
         let prefers_second = self.role(&second) == Some(&PARALLEL)
             || !first.is_tensor() && first.kind != Kind::Plain && second.is_tracked();
         let chosen = if prefers_second { second } else { first };

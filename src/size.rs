@@ -87,6 +87,11 @@ pub fn show_count(count: u64) -> String {
     }
 }
 
+/// Writes a tensor's dimensions: `8 × 3 × 224 × 224`.
+pub fn show_shape(shape: &[u64]) -> String {
+    shape.iter().map(u64::to_string).collect::<Vec<_>>().join(" × ")
+}
+
 fn grouped(count: u64) -> String {
     match count {
         0..1000 => count.to_string(),

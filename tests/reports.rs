@@ -30,6 +30,8 @@ const RECORDED: &[&str] = &[
     "mps_weights",
     "pinned_staging",
     "pretrain_qwen",
+    "probed_metric_meter",
+    "probed_validation",
     "ranks_without_set_device",
     "rerun_cell",
     "resumed_on_gpu",

@@ -236,3 +236,39 @@ fn nvidia_smi_is_asked_at_the_start_and_while_the_failing_job_still_lives() {
     folder.run(&format!("cp later table; cat crash.log >&2; {wait}; rm table; exit 1"));
     assert_eq!(folder.report()["incidents"][0]["gpus"][0]["used"], 23_990_u64 << 20);
 }
+
+#[test]
+fn the_probe_goes_first_on_the_python_path_and_is_removed_afterwards() {
+    let folder = Folder::new();
+    let show = r#"echo "$PYTHONPATH"; ls "${PYTHONPATH%%:*}""#;
+    let run = |options: &[&str]| {
+        let mut command = folder.command(WHYOOM, &[&["run"], options, &["--", "sh", "-c", show]].concat());
+        text(&command.env("PYTHONPATH", "mine").output().unwrap().stdout).to_owned()
+    };
+    assert_eq!(run(&[]), "mine\n");
+    let printed = run(&["--probe"]);
+    let (probe, rest) = printed.split_once(':').unwrap();
+    assert!(rest.starts_with("mine\n") && rest.contains("sitecustomize.py"), "{printed}");
+    assert!(!fs::exists(probe).unwrap());
+}
+
+#[test]
+fn an_open_cause_advises_the_same_command_under_the_probe_and_then_another_way() {
+    let folder = Folder::new();
+    folder.write(
+        "crash.log",
+        "RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB. GPU 0 has a total capacity of 15.77 GiB of \
+         which 9.00 MiB is free. Of the allocated memory 14.60 GiB is allocated by PyTorch, and 99.00 MiB is \
+         reserved by PyTorch but unallocated.\n",
+    );
+    let advice = |options: &[&str]| {
+        let job = ["--output=json=report.json", "--", "sh", "-c", "cat crash.log; exit 1", "--lr=0.1"];
+        folder.command(WHYOOM, &[&["run"], options, &job].concat()).output().unwrap();
+        (folder.report()["incidents"][0]["next_step"]["code"].clone(), folder.report()["notes"].to_string())
+    };
+    let again = "whyoom run --probe -- sh -c 'cat crash.log; exit 1' --lr=0.1";
+    assert_eq!(advice(&[]), (again.into(), "[]".into()));
+    let (code, notes) = advice(&["--probe"]);
+    assert_eq!(code, "import whyoom; whyoom.install()");
+    assert!(notes.contains("PYTHONPATH replaced"), "{notes}");
+}

@@ -7,16 +7,18 @@ import sys
 import traceback
 from typing import Iterator, Sequence, TextIO
 
+from whyoom import _probe
 from whyoom._analysis import Report, run_program
+from whyoom._probe.peek import is_library
 
 # A hook must not hold up a dying process, for instance on a stalled network file system.
 _TIMEOUT_SECONDS = 20
-_LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 
-def as_text(error: BaseException) -> str:
-    """The traceback as Python prints it, with the exceptions that led to it."""
-    return "".join(traceback.format_exception(type(error), error, error.__traceback__))
+def as_text(error: BaseException, *, is_past: bool = False) -> str:
+    """What the probe measured, and the traceback as Python prints it, with the exceptions that led to it."""
+    measured = _probe.start(prints=False).lines_for(error, is_past=is_past)
+    return measured + "".join(traceback.format_exception(type(error), error, error.__traceback__))
 
 
 def frame_files(error: BaseException) -> list[str]:
@@ -45,9 +47,7 @@ def diagnose(text: str, files: Sequence[str], *, color: bool, facts: Sequence[st
 
 
 def _is_users_code(file: str) -> bool:
-    in_library = not _LIBRARY_FOLDERS.isdisjoint(file.split(os.sep))
-    in_python = file.startswith(os.path.dirname(os.__file__) + os.sep)
-    return file.endswith(".py") and not in_library and not in_python and os.access(file, os.R_OK)
+    return file.endswith(".py") and not is_library(file) and os.access(file, os.R_OK)
 
 
 def _shortest(file: str) -> str:

@@ -8,13 +8,13 @@ import sys
 import threading
 from types import TracebackType
 
-from whyoom import _exception
+from whyoom import _exception, _probe
 
 _installed = False
 
 
 def install() -> None:
-    """Prints a diagnosis under the traceback of any uncaught memory error, in any thread.
+    """Starts the probe, and prints a diagnosis under any uncaught memory error, in any thread.
 
     The hooks that were set before still run first. In IPython this is `%load_ext whyoom`.
     """
@@ -27,6 +27,7 @@ def install() -> None:
     if _installed:
         return
     _installed = True
+    _probe.start(prints=True)
     main_hook, thread_hook = sys.excepthook, threading.excepthook
 
     def in_main(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:

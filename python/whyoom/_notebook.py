@@ -14,10 +14,10 @@ _MAX_CELLS = 500
 _SAME_CELL = 0.6
 
 
-def describe(error: BaseException, history: Sequence[str]) -> tuple[str, list[str]]:
+def describe(error: BaseException, history: Sequence[str], *, is_past: bool = False) -> tuple[str, list[str]]:
     """The notebook's JSON, and the traceback's files that are not cells. `history[n]` is cell `In[n]`."""
     number_of = {source.strip(): number for number, source in enumerate(history) if number}
-    text, files, in_traceback = _exception.as_text(error), [], []
+    text, files, in_traceback = _exception.as_text(error, is_past=is_past), [], []
     for file in _exception.frame_files(error):
         # Each front end names a cell's file in its own way, but all of them put its text in linecache.
         number = number_of.get("".join(linecache.getlines(file)).strip())

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Generator
 
 import pytest
 
-from whyoom import _exception
+from whyoom import _exception, _probe
 
 if TYPE_CHECKING:
     from pluggy import Result
@@ -28,6 +28,10 @@ def pytest_configure(config: pytest.Config) -> None:
 class _Plugin:
     def __init__(self, config: pytest.Config) -> None:
         self.config = config
+        self.probe = _probe.start(prints=False)
+
+    def pytest_runtest_logstart(self) -> None:
+        self.probe.restart()
 
     # The outermost wrapper sees a report after other plugins have marked it as an expected failure.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -106,6 +106,9 @@ pub struct LogArgs {
 /// The arguments of `whyoom run`.
 #[derive(Debug, Args)]
 pub struct RunArgs {
+    /// Measure who holds the memory, inside the job's Python processes
+    #[arg(long)]
+    pub probe: bool,
     /// The job's program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_hint = ValueHint::CommandWithArguments)]
     pub command: Vec<OsString>,

@@ -106,6 +106,7 @@ impl<'a> Job<'a> {
             phase,
             operation: facts.text("operation").map(str::to_owned),
             location: self.location(occurrence),
+            module: gathered.module.clone(),
             fingerprint: found.fingerprint.clone(),
             verdict: judgement.verdict,
             next_step: judgement.next_step,

@@ -7,6 +7,8 @@ use crate::place::file_name;
 use crate::progress::Survey;
 use crate::settings::{Origin, Setting, Settings, names, versions};
 
+const LONGEST_COMMAND: usize = 600;
+
 pub fn record(survey: &Survey<'_, '_>, frames: &[Frame], settings: &mut Settings, facts: &mut Facts) {
     let is_entry = |frame: &&Frame| frame.function == "<module>" && frame.file.ends_with(".py");
     if let Some(frame) = frames.iter().find(|frame| frame.is_users).filter(is_entry) {
@@ -15,6 +17,9 @@ pub fn record(survey: &Survey<'_, '_>, frames: &[Frame], settings: &mut Settings
     for &(_, line) in &survey.remarks {
         if let Some(script) = script(&line.text) {
             facts.set("script", Value::text(script), [&line.place]);
+            command(&line.text)
+                .into_iter()
+                .for_each(|it| facts.set("command", Value::Text(it), [&line.place]));
         }
     }
     // Of two releases in a log, the first is the one that the job announced.
@@ -55,12 +60,24 @@ fn script(text: &str) -> Option<&str> {
         return None;
     }
     let mut tokens = text.split_whitespace().map(|token| token.trim_matches(['*', '`', '!', '$']));
-    tokens.find(|token| {
-        // Windows puts no space after its prompt.
-        let program = file_name(token).rsplit('>').next().unwrap_or_default();
-        program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "python"
-            || program == "python.exe"
-            || libraries::commands().any(|command| command.split(' ').next() == Some(program))
-    })?;
+    tokens.find(|token| is_launcher(token))?;
     tokens.find(|token| token.ends_with(".py")).map(file_name)
+}
+
+fn is_launcher(word: &str) -> bool {
+    // Windows puts no space after its prompt.
+    let program = file_name(word).rsplit('>').next().unwrap_or_default();
+    program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "python"
+        || program == "python.exe"
+        || libraries::commands().any(|command| command.split(' ').next() == Some(program))
+}
+
+/// A line that is all one command, behind any prompt, and has nothing that a shell would interpret.
+fn command(text: &str) -> Option<String> {
+    let text = text.split_once("$ ").map_or(text, |(_, typed)| typed).trim_start_matches(['+', '!', ' ']);
+    let words: Vec<&str> = text.split_whitespace().collect();
+    let variables = words.iter().take_while(|word| word.contains('=')).count();
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || " _-+=:,./".contains(c));
+    (is_plain && text.len() <= LONGEST_COMMAND && is_launcher(words.get(variables)?))
+        .then(|| format!("{}{}", if variables > 0 { "env " } else { "" }, words.join(" ")))
 }

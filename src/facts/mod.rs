@@ -5,11 +5,13 @@ mod code;
 mod failure;
 mod launch;
 mod model;
+mod probe;
 mod smi;
 pub mod summary;
 #[cfg(test)]
 mod tests;
 
+use self::probe::Probe;
 use crate::fact::Facts;
 use crate::incident::{Incident, Scene};
 use crate::input::Inputs;
@@ -17,7 +19,7 @@ use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
 use crate::place::Place;
 use crate::progress::{Survey, trend};
-use crate::report::{Gpu, Holder, TensorMatch, Trend};
+use crate::report::{Gpu, Holder, ModuleCall, TensorMatch, Trend};
 use crate::settings::{self, Settings};
 use crate::setup;
 use crate::source::Program;
@@ -30,6 +32,7 @@ pub struct Gathered {
     pub notes: Vec<String>,
     pub card: Option<Card>,
     pub holders: Vec<Holder>,
+    pub module: Option<ModuleCall>,
     pub trend: Option<Trend>,
     pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
@@ -51,6 +54,9 @@ pub fn gather(
     failure::describe_scene(scene, &mut facts);
     let card =
         incident.zip(failure).map(|(incident, failure)| failure::describe(incident, failure, &mut facts));
+    let probe = failure.and_then(|failure| Probe::of(scene, failure));
+    probe.iter().for_each(|probe| probe.record(&mut facts));
+    let holders = probe.as_ref().map(|probe| probe.record_holders(&mut facts)).unwrap_or_default();
     let mut survey = Survey::of(scene, failure, &facts, &mut settings);
     // What a notebook printed of a model that is gone says nothing of the one that failed.
     let abandoned = failure.map(|failure| program.abandoned_cells(&failure.line.place)).unwrap_or_default();
@@ -62,6 +68,7 @@ pub fn gather(
     summary::record(scene, failure, &mut facts);
     code::record_text(program, &is_current, &mut facts);
     code::derive(program, frames, &mut settings, &mut facts);
+    probe.iter().for_each(|probe| probe.add_settings(&mut settings, &facts));
 
     // The rest follows from all of them together.
     model_name::record(&mut settings, &mut facts);
@@ -69,11 +76,25 @@ pub fn gather(
     code::compare_batches(program, &mut facts);
     failure::bound_version(failure, &mut facts);
     survey.history.record(&mut facts);
+    probe.iter().for_each(|probe| probe.record_first_step(&mut facts));
     let gpus = smi::record(&survey, failure, &settings, &mut facts);
-    let trend = trend::record(None, &survey, failure, &mut facts);
+    let timeline = probe.as_ref().map(|probe| probe.timeline(&facts));
+    let trend = trend::record(timeline.as_ref(), &survey, failure, &mut facts);
     trend::record_peak(&survey, &mut facts);
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);
-    let tensor = failure.and_then(|failure| tensor::record(scene, &survey.modules, failure, &mut facts));
-    Gathered { facts, settings, notes, card, holders: Vec::new(), trend, gpus, tensor }
+    let seen = probe.as_ref().map(Probe::seen).unwrap_or_default();
+    let tensor =
+        failure.and_then(|failure| tensor::record(scene, &survey.modules, &seen, failure, &mut facts));
+    Gathered {
+        facts,
+        settings,
+        notes,
+        card,
+        holders,
+        module: probe.and_then(|probe| probe.module()),
+        trend,
+        gpus,
+        tensor,
+    }
 }

@@ -128,11 +128,15 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
     let all: Vec<&Sighting<'a>> = group.bursts.iter().flat_map(|burst| &burst.sightings).collect();
     let age = |sighting: &Sighting<'_>| logs[sighting.log].age(sighting.at);
     let blamed = surroundings::blamed_rank(logs, &all);
+    // A retry that fails only beside the first attempt's tensors is the failure that ended the job.
+    let censuses = logs.iter().flat_map(|log| &log.parsed.probed).map(|probed| &probed.census);
+    let burdened: Vec<_> = censuses.filter(|census| census.tried.is_some() && census.is_burdened()).collect();
     let rating = |&index: &usize| {
         (
             all[index].worth(),
             Reverse(age(all[index])),
             blamed.is_some() && all[index].occurrence.rank == blamed,
+            burdened.iter().any(|census| census.may_explain(&all[index].occurrence.failure)),
             Reverse(index),
         )
     };

@@ -26,6 +26,7 @@ use self::log::Log;
 use self::ticks::Ticks;
 use crate::parse::ParsedLog;
 use crate::parse::failure::Failure;
+use crate::parse::probe::Probed;
 use crate::parse::signature::Role;
 use crate::parse::summary::Table;
 use crate::parse::traceback::Frame;
@@ -112,6 +113,8 @@ pub struct Scene<'a> {
     pub failure_at: usize,
     /// The `memory_summary()` tables, each with the index of its first line.
     pub tables: Vec<(usize, &'a Table)>,
+    /// The probe's censuses, likewise.
+    pub probed: Vec<(usize, &'a Probed)>,
     pub ticks: Rc<Ticks<'a>>,
     /// The failure's traceback or, without a failure, one that was cut off before its last line. Outermost first.
     pub frames: Vec<Frame>,
@@ -129,6 +132,8 @@ impl<'a> Scene<'a> {
     fn add(&mut self, log: &'a ParsedLog, range: Range<usize>) {
         let tables = log.tables.iter().filter(|table| range.contains(&table.at));
         self.tables.extend(tables.map(|table| (self.lines.len() + table.at - range.start, table)));
+        let probed = log.probed.iter().filter(|probed| range.contains(&probed.at));
+        self.probed.extend(probed.map(|probed| (self.lines.len() + probed.at - range.start, probed)));
         self.lines.extend(&log.document.lines[range]);
     }
 

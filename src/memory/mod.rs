@@ -3,7 +3,6 @@
 mod account;
 pub mod card;
 pub mod estimates;
-#[cfg_attr(not(test), expect(dead_code, reason = "no reader takes a census yet"))]
 pub mod held;
 pub mod known_models;
 pub mod model_name;

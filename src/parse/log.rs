@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::failure::{self, Found};
 use super::signature::Role;
 use super::traceback::{self, Frame, Style, Traceback};
-use super::{label, summary};
+use super::{label, probe, summary};
 use crate::text::Document;
 
 /// How far below its exception's first line a message may stand, and how far above its frames.
@@ -19,6 +19,7 @@ pub struct ParsedLog {
     pub found: Vec<Found>,
     pub tracebacks: Vec<Traceback>,
     pub tables: Vec<summary::Table>,
+    pub probed: Vec<probe::Probed>,
     /// For each traceback, the last one of its chain.
     chain_ends: Vec<usize>,
     by_end: HashMap<usize, usize>,
@@ -27,6 +28,7 @@ pub struct ParsedLog {
 
 impl ParsedLog {
     pub fn new(mut document: Document) -> Self {
+        let probed = probe::read(&mut document);
         let lines = document.lines.as_mut_slice();
         let mut found = failure::find(lines);
         let mut is_error = vec![false; lines.len()];
@@ -46,9 +48,9 @@ impl ParsedLog {
         let (by_end, by_start) = (index(|traceback| traceback.end), index(|traceback| traceback.start));
         let tables = summary::tables(lines);
         if found.is_empty() {
-            found.extend(failure::counted(&tables));
+            found.extend(probe::caught(&probed).or_else(|| failure::counted(&tables)));
         }
-        Self { tables, document, found, tracebacks, chain_ends, by_end, by_start }
+        Self { tables, probed, document, found, tracebacks, chain_ends, by_end, by_start }
     }
 
     /// The frames of the failures, the latest failure's first and innermost first.

@@ -8,6 +8,7 @@ pub mod label;
 mod log;
 mod message;
 pub mod model;
+pub mod probe;
 pub mod progress;
 pub mod readings;
 pub mod signature;

@@ -7,5 +7,4 @@ mod survey;
 pub mod trend;
 
 pub use survey::Survey;
-#[expect(unused_imports, reason = "no reader measures a timeline yet")]
 pub use {history::Position, series::Timeline};

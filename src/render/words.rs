@@ -1,10 +1,10 @@
 //! The phrases that formats share, free of any markup.
 
 use crate::report::{
-    Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, Outcome, Question,
-    Report, Summary, Trend,
+    Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, ModuleCall,
+    Outcome, Question, Report, Summary, Trend,
 };
-use crate::size::{show, show_count};
+use crate::size::{show, show_count, show_shape};
 
 /// More lines than this are cited as the span from the first to the last.
 const MOST_LINES_LISTED: usize = 3;
@@ -51,6 +51,18 @@ pub fn event_place(event: &Event) -> String {
 
 pub fn location(location: &Location) -> String {
     location.line.map_or_else(|| location.file.clone(), |line| place(&location.file, None, line.into()))
+}
+
+/// "blocks.5.attn (Attention), layer 38 of 86, given 8 × 4096 × 384 float32".
+pub fn module(call: &ModuleCall) -> String {
+    let mut text =
+        call.name.as_ref().map_or_else(|| call.class.clone(), |name| format!("{name} ({})", call.class));
+    text.extend(call.layer.zip(call.layers).map(|(layer, layers)| format!(", layer {layer} of {layers}")));
+    let inputs = call.inputs.iter().filter(|input| !input.shape.is_empty());
+    let inputs: Vec<_> =
+        inputs.map(|input| format!("{} {}", show_shape(&input.shape), input.dtype)).collect();
+    text.extend((!inputs.is_empty()).then(|| format!(", given {}", inputs.join(" and "))));
+    clip(&text, 300)
 }
 
 /// The lines that a claim rests on: "lines 46, 61" in `home`, and "train.py:12" elsewhere.

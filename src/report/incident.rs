@@ -25,6 +25,8 @@ report_types! {
         pub operation: Option<String>,
         /// The innermost frame in the user's own code.
         pub location: Option<Location>,
+        /// The innermost module that was being called, if the probe saw it.
+        pub module: Option<ModuleCall>,
         /// Stable across reruns of the same failure, and independent of the cause.
         pub fingerprint: String,
         /// What a pipeline should do about it.
@@ -115,6 +117,28 @@ report_types! {
         pub function: Option<String>,
         /// The statement that was running.
         pub code: Option<String>,
+    }
+
+    /// A call of one of the model's modules.
+    pub struct ModuleCall {
+        /// Its dotted name within the model.
+        pub name: Option<String>,
+        /// Its class.
+        pub class: String,
+        /// The position of its first layer among the model's, counted from 1 in the order of their definition.
+        pub layer: Option<u32>,
+        /// How many layers the model has.
+        pub layers: Option<u32>,
+        /// The first few tensors that it was given.
+        pub inputs: Vec<TensorShape>,
+    }
+
+    /// A tensor without its values.
+    pub struct TensorShape {
+        /// Its dimensions.
+        pub shape: Vec<u64>,
+        /// Its element type.
+        pub dtype: String,
     }
 
     /// A line of the input.

@@ -8,6 +8,7 @@ use crate::fact::Facts;
 use crate::fact::vocabulary::DOMAINS;
 use crate::report::{Confidence, NextStep, Question};
 
+const MEASURED: &str = "probe.present";
 const MAX_QUESTIONS: usize = 3;
 
 /// For each unknown fact, the weight of the candidates' clauses that wait for it.
@@ -41,6 +42,10 @@ impl<'r> Stakes<'r> {
         let has_answer = candidates.first().is_some_and(|first| first.confidence > Confidence::Low);
         asks.retain(|ask| !has_answer || self.of(&ask.fact) > 0.0);
         asks.sort_by(|a, b| self.of(&b.fact).total_cmp(&self.of(&a.fact)));
+        // One measurement settles what the other asks would only narrow down.
+        if !has_answer && (candidates.is_empty() || self.of(MEASURED) > 0.0) {
+            asks.sort_by_key(|ask| ask.fact != MEASURED);
+        }
         asks.into_iter().find_map(|ask| {
             facts.applies(ask.when.as_ref(), ask.unless.as_ref())?;
             let code = ask.code.as_ref().and_then(|code| code.code(facts));

@@ -25,6 +25,8 @@ pub enum Origin {
     /// The run's command, or a configuration that it used.
     Configured,
     Log,
+    /// The probe found it in the running job.
+    Measured,
 }
 
 /// The key whose values are the launchers and libraries that the job uses. All of them count.

@@ -10,7 +10,7 @@ use crate::parse::model::{self, Module};
 use crate::parse::traceback::Frame;
 use crate::parse::words::contains_any;
 use crate::place::Place;
-use crate::size::{show_count, show_count_roughly};
+use crate::size::{show_count, show_count_roughly, show_shape};
 
 /// How far the size in a model's name may be from its count of parameters.
 const ROUNDED_COUNT: f64 = 0.1;
@@ -33,8 +33,7 @@ pub struct Candidate {
 
 impl Candidate {
     pub fn new(kind: &'static str, shape: Vec<u64>, dtype: &str, what: &str, from: &[&'static str]) -> Self {
-        let sides: Vec<String> = shape.iter().map(u64::to_string).collect();
-        let text = format!("{} {dtype}{what}", sides.join(" × "));
+        let text = format!("{} {dtype}{what}", show_shape(&shape));
         Self {
             kind,
             shape,

@@ -15,16 +15,28 @@ use crate::fact::{Cite, Facts, Value};
 use crate::incident::{Occurrence, Scene};
 use crate::parse::model::Module;
 use crate::parse::words::integers;
+use crate::place::Place;
 use crate::report::TensorMatch;
 use crate::size::{GIB, MIB, show_count};
+
+/// Attention scores or logits that were live when the step failed.
+pub struct Seen {
+    pub kind: &'static str,
+    pub shape: Vec<u64>,
+    pub dtype: String,
+    pub place: Place,
+}
 
 pub fn record(
     scene: &Scene<'_>,
     modules: &[Module<'_>],
+    seen: &[Seen],
     failure: &Occurrence<'_>,
     facts: &mut Facts,
 ) -> Option<TensorMatch> {
-    let found = stated(failure).or_else(|| search(scene, modules, failure, facts))?;
+    let found = stated(failure)
+        .or_else(|| one_more(seen, failure, facts))
+        .or_else(|| search(scene, modules, failure, facts))?;
     let Candidate { kind, shape, dtype, text, solved, gathered, from, place } = found;
     let known = from.iter().filter_map(|name| facts.get(name)?.cites.first().cloned());
     let mut cites: Vec<Cite> = vec![(&failure.line.place).into()];
@@ -54,6 +66,22 @@ fn stated(failure: &Occurrence<'_>) -> Option<Candidate> {
         failure.failure.message.split_once("array with shape (")?.1.split_once(") and data type ")?;
     let (shape, dtype) = (integers(shape), rest.split(|c: char| !c.is_ascii_alphanumeric()).next()?);
     (!shape.is_empty()).then(|| Candidate::new("stated", shape, dtype, "", &[]))
+}
+
+/// Another tensor like one that was seen, or its upcast.
+fn one_more(seen: &[Seen], failure: &Occurrence<'_>, facts: &Facts) -> Option<Candidate> {
+    let request = Request::new(facts.number("tried")? as u64, &failure.failure)?;
+    let like = |seen: &Seen, dtype: &str| {
+        let what = if seen.kind == "attention" { " attention scores" } else { " logits" };
+        let holds_all_shares = facts.holds("uses.dataparallel") && !facts.holds("frame.inside_replica");
+        Candidate {
+            gathered: seen.kind == "logits" && holds_all_shares,
+            place: Some(seen.place.clone()),
+            ..Candidate::new(seen.kind, seen.shape.clone(), dtype, what, &[])
+        }
+    };
+    let mut candidates = seen.iter().flat_map(|seen| [like(seen, &seen.dtype), like(seen, "float32")]);
+    candidates.find(|candidate| request.fits(candidate.bytes()))
 }
 
 fn search(

@@ -13,6 +13,8 @@ pub struct Document {
     pub name: Arc<str>,
     /// In input order. For a notebook, the cells' outputs.
     pub lines: Vec<Line>,
+    /// The probe's lines from their version on, until they are parsed. A damaged one has no text.
+    pub probe_lines: Vec<Line>,
     /// A notebook's code cells.
     pub cells: Vec<Cell>,
     /// What was left out or damaged, as sentences for the user.

@@ -10,6 +10,7 @@ mod learned;
 mod logger;
 mod markup;
 mod prefix;
+mod probe;
 mod record;
 mod rich;
 mod split;
@@ -35,6 +36,7 @@ pub fn clean(scanned: Scanned) -> Document {
             split::MAX_LINES
         ));
     }
+    let probe_lines = probe::take(&mut lines);
     markup::unquote(&mut lines);
     prefix::strip_known(&mut lines, &mut writers);
     learned::strip(&mut lines, &mut writers);
@@ -46,7 +48,7 @@ pub fn clean(scanned: Scanned) -> Document {
         line.text.truncate(line.text.trim_end().len());
     }
     lines.shrink_to_fit();
-    Document { name, lines, cells, notes }
+    Document { name, lines, probe_lines, cells, notes }
 }
 
 /// The header of a Python traceback, without the colon that IPython and rich leave out.

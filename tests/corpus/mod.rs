@@ -62,7 +62,11 @@ pub fn toml_files(folder: &str) -> Vec<PathBuf> {
 }
 
 pub fn fixtures() -> Vec<Fixture> {
-    ["fixtures/captured", "fixtures/composed"].into_iter().flat_map(toml_files).map(Fixture::read).collect()
+    ["fixtures/captured", "fixtures/composed", "fixtures/simulated"]
+        .into_iter()
+        .flat_map(toml_files)
+        .map(Fixture::read)
+        .collect()
 }
 
 impl Fixture {

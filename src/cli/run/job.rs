@@ -10,6 +10,7 @@ use std::sync::{Arc, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use super::probe::Probe;
 use super::signals::Forwarder;
 use super::wiring::{self, Wire};
 use crate::cli::pipe::write_now;
@@ -28,6 +29,8 @@ pub enum JobError {
     NotFound { program: String },
     #[error("{program}: {error}")]
     NotExecutable { program: String, error: io::Error },
+    #[error("cannot put the probe in a temporary folder (TMPDIR names another): {0}")]
+    NoProbe(io::Error),
     #[error("cannot follow the job: {0}")]
     Ours(#[from] io::Error),
 }
@@ -36,7 +39,7 @@ impl JobError {
     /// As `env` and `timeout` exit.
     pub fn status(&self) -> u8 {
         match self {
-            Self::Ours(_) => 125,
+            Self::Ours(_) | Self::NoProbe(_) => 125,
             Self::NotExecutable { .. } => 126,
             Self::NotFound { .. } => 127,
         }
@@ -74,8 +77,13 @@ pub struct Job {
 }
 
 impl Job {
-    pub fn start(program: &OsString, arguments: &[OsString]) -> Result<Self, JobError> {
+    pub fn start(
+        program: &OsString,
+        arguments: &[OsString],
+        probe: Option<&Probe>,
+    ) -> Result<Self, JobError> {
         let mut command = Command::new(program);
+        command.envs(probe.map(|probe| ("PYTHONPATH", &probe.python_path)));
         let wires = wiring::connect(command.args(arguments))?;
         let program = program.to_string_lossy().into_owned();
         let child = command.spawn().map_err(|error| match error.kind() {

@@ -2,12 +2,12 @@
 
 mod cgroup;
 mod job;
+mod probe;
 mod signals;
 mod smi;
 mod wiring;
 mod witness;
 
-use std::ffi::OsString;
 use std::panic::{self, AssertUnwindSafe};
 use std::path::PathBuf;
 use std::process::{self, ExitCode};
@@ -19,6 +19,7 @@ use super::output::{self, Stream};
 use super::settings::Settings;
 use crate::render::{self, Format};
 use job::Job;
+use probe::Probe;
 use witness::Witness;
 
 /// The exit status when whyoom itself fails. Lower ones belong to the job.
@@ -38,7 +39,7 @@ pub fn run(args: &RunArgs, common: &CommonArgs) -> ExitCode {
     if settings.sources.is_empty() {
         settings.sources.push(PathBuf::from("."));
     }
-    match supervise(&args.command, &settings) {
+    match supervise(args, &settings) {
         // An exit code on Windows does not fit an `ExitCode`.
         Ok(status) => process::exit(status),
         Err(error) => {
@@ -48,9 +49,10 @@ pub fn run(args: &RunArgs, common: &CommonArgs) -> ExitCode {
     }
 }
 
-fn supervise(command: &[OsString], settings: &Settings) -> Result<i32, job::JobError> {
-    let mut witness = Some(Witness::before(command, &settings.rules));
-    let mut job = Job::start(&command[0], &command[1..])?;
+fn supervise(args: &RunArgs, settings: &Settings) -> Result<i32, job::JobError> {
+    let probe = args.probe.then(Probe::unpack).transpose().map_err(job::JobError::NoProbe)?;
+    let mut witness = Some(Witness::before(args, &settings.rules));
+    let mut job = Job::start(&args.command[0], &args.command[1..], probe.as_ref())?;
     // A fault of ours must cost neither the job its output nor the caller its status.
     let status = job.relay(|stream, bytes| {
         if panic::catch_unwind(AssertUnwindSafe(|| witness.as_mut().map(|it| it.watch(stream, bytes))))
@@ -59,6 +61,8 @@ fn supervise(command: &[OsString], settings: &Settings) -> Result<i32, job::JobE
             witness = None;
         }
     })?;
+    // Finishing may end us with the job's own signal, after which nothing is dropped.
+    drop(probe);
     if let Some(source) = job.lost_output.take() {
         CliError::Io { action: "pass on all of the job's output".to_owned(), source }.print();
     }

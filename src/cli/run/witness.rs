@@ -6,34 +6,40 @@ use std::path::Path;
 
 use super::cgroup::{Counter, Kills};
 use super::smi;
+use crate::cli::args::RunArgs;
 use crate::cli::error::CliError;
 use crate::cli::settings::Settings;
-use crate::report::{Outcome, Resource};
+use crate::report::{Incident, Outcome, Resource};
 use crate::{Evidence, LogReader, Report, Rules, size};
 
 /// A shell that runs the job for us exits with this too.
 const KILLED: i32 = 128 + 9;
+const UNMEASURED: &str = "The probe did not measure this failure. It needs PyTorch 2.0, and does not reach a Python \
+                          that runs in a container, on another machine, with -I or -E, or with PYTHONPATH replaced.";
 
 pub struct Witness<'a> {
     rules: &'a Rules,
-    command_line: String,
+    /// As a shell takes it.
+    command: String,
+    is_probed: bool,
     counter: Option<Counter>,
     smi: Option<smi::Watcher>,
     streams: BTreeMap<&'static str, LogReader>,
 }
 
 impl<'a> Witness<'a> {
-    pub fn before(command: &[OsString], rules: &'a Rules) -> Self {
+    pub fn before(args: &RunArgs, rules: &'a Rules) -> Self {
         let typed = |word: &OsString| match word.to_string_lossy().replace(['\n', '\r'], " ") {
-            word if word.contains(|c| " \t\"'`$\\;&|()<>#".contains(c)) => {
+            word if word.is_empty() || word.contains(|c| " \t\"'`$\\;&|()<>#*?[{~!".contains(c)) => {
                 format!("'{}'", word.replace('\'', r"'\''"))
             }
             word => word,
         };
-        let words: Vec<_> = command.iter().map(typed).collect();
+        let words: Vec<_> = args.command.iter().map(typed).collect();
         Self {
             rules,
-            command_line: format!("$ {}\n", words.join(" ")),
+            command: words.join(" "),
+            is_probed: args.probe,
             smi: smi::Watcher::start(),
             counter: Counter::find(Path::new("/")),
             streams: BTreeMap::new(),
@@ -57,7 +63,12 @@ impl<'a> Witness<'a> {
             let mut reader = LogReader::new(name, self.rules);
             reader.feed(bytes).and_then(|()| reader.finish()).unwrap_or_default()
         };
-        evidence.merge(read("<command>", self.command_line.as_bytes()));
+        evidence.merge(read("<command>", format!("$ {}\n", self.command).as_bytes()));
+        // Without these the advice is only plainer.
+        _ = evidence.add_fact("command", &self.command);
+        if self.is_probed {
+            _ = evidence.add_fact("probe.requested", "true");
+        }
         let tables = self.smi.map(smi::Watcher::finish);
         if let Some(tables) = &tables {
             evidence.merge(read("<nvidia-smi at the start>", &tables.at_start));
@@ -87,6 +98,11 @@ impl<'a> Witness<'a> {
             let undecided =
                 report.incidents.iter_mut().filter(|incident| incident.outcome == Outcome::Unknown);
             undecided.for_each(|incident| incident.outcome = Outcome::Survived);
+        }
+        let is_unmeasured =
+            |incident: &Incident| incident.resource == Resource::Device && incident.holders.is_empty();
+        if self.is_probed && report.incidents.first().is_some_and(is_unmeasured) {
+            report.notes.push(UNMEASURED.to_owned());
         }
         Ok((report, remark))
     }

@@ -20,6 +20,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("input.shape", Text, "One input's shape, such as \"3 × 1024 × 1024\"."),
     Spec::new("torch.version", Number, "The PyTorch release that the log states, as 100 × major + minor."),
     Spec::new("script", Text, "The Python file that was started, such as train.py."),
+    Spec::new("command", Text, "The command that started the job, as a shell takes it."),
     Spec::new("precision", Text, "The number format that was asked for: fp32, fp16, bf16, int8 or int4."),
     Spec::new("optimizer", Text, "The kind of optimizer: adam, adam8bit, adafactor, sgd, sgd-momentum and others."),
     Spec::new("option.batch", Text, "The option that sets the batch size, as the job or its library spells it."),

@@ -85,6 +85,9 @@ impl Document<'_> {
             let statement = location.code.as_deref().map(|statement| format!(": {}", code(statement)));
             self.add(format!("At {}{}", code(&words::location(location)), statement.unwrap_or_default()));
         }
+        if let Some(module) = &incident.module {
+            self.add(format!("In module {}", prose(&words::module(module))));
+        }
         self.diagnosis(incident);
         self.messages(incident);
     }

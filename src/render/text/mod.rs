@@ -133,6 +133,9 @@ fn incident(page: &mut Page, incident: &Incident, changes: &[Change]) {
     if let Some(location) = &incident.location {
         self::location(page, location);
     }
+    if let Some(module) = &incident.module {
+        page.paragraph(&page.label("in module"), Tone::Plain, &words::module(module));
+    }
     fallout(page, incident);
     if page.verbose {
         record(page, incident);

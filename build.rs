@@ -20,6 +20,9 @@ fn main() -> Result<()> {
         fs::write(out.join(format!("{}.json", stem(&path))), serde_json::to_string(&read(&path)?)?)?;
     }
 
+    let languages = toml_files(&rules.join("words"))?.into_iter().map(|path| read(&path));
+    fs::write(out.join("words.json"), serde_json::to_string(&languages.collect::<Result<Vec<_>>>()?)?)?;
+
     let mut index = String::from("&[\n");
     for path in toml_files(&rules)? {
         let is_detail = |key: &str| matches!(key, "explain" | "fix" | "wont_help" | "ask" | "example");

@@ -39,6 +39,7 @@ mod progress;
 pub mod render;
 pub mod report;
 mod rules;
+mod said;
 mod scan;
 mod script;
 mod settings;

@@ -1,11 +1,18 @@
 //! What the web page needs besides the public API: the reports' wording, and an input's text. It may change.
 
 pub use crate::render::scrub::report as scrubbed;
-pub use crate::render::words::{answer, extent, fallout, no_failure, request, undecided};
+use crate::render::words;
+pub use crate::render::words::{extent, fallout, no_failure, request};
+use crate::report::Cause;
 pub use crate::scan::decode_line;
 use crate::scan::{Scanner, Sink};
 pub use crate::size::{show, show_count};
 pub use crate::text::redraws;
+
+/// The heading for these causes, if none of them is the answer.
+pub fn undecided(causes: &[Cause]) -> Option<&'static str> {
+    words::answer(causes).is_none().then(|| words::undecided(causes))
+}
 
 /// Passes on the text of an input in any form that a log may have, or what one cell of a notebook printed.
 pub struct TextReader(Scanner<Tap>);

@@ -1,69 +1,70 @@
-//! Every evidence and risk clause of the built-in rules shows in the report of some example or fixture.
+//! Every evidence and risk clause of the built-in rules fires on some example, fixture or post.
 
 mod corpus;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::fs;
+use std::io::{Seek, Write};
+use std::process::Command;
 
-use serde::Deserialize;
+use serde_json::json;
 use toml::{Table, Value};
+use whyoom::Rules;
 use whyoom::report::Confidence;
-use whyoom::{Report, Rules};
 
-#[derive(Deserialize)]
-struct Example {
-    log: Option<String>,
-    source: Option<String>,
-    #[serde(default)]
-    facts: BTreeMap<String, String>,
-}
-
-impl Example {
-    fn diagnose(&self, rules: &Rules) -> Report {
-        let log = self.log.as_ref().map(|log| ("example.log", log.as_bytes()));
-        corpus::diagnose(log, self.source.as_deref().map(|code| ("train.py", code)), &self.facts, rules)
-    }
-}
-
-/// Puts each clause's number in front of what it says, since several clauses may say the same.
-fn number_clauses(name: &str, rule: &mut Table, clauses: &mut Vec<String>) {
-    for section in ["evidence", "risk"] {
-        let found = rule.get_mut(section).and_then(Value::as_array_mut).into_iter().flatten();
-        for (position, clause) in (1..).zip(found) {
-            clause["say"] = format!("{} {}", clauses.len(), clause["say"].as_str().unwrap()).into();
-            clauses.push(format!("{name}: [[{section}]] {position}, when = {}", clause["when"]));
+/// The rules' examples come back beside their clauses. Each risk gets its name in front of what it says.
+fn mark_clauses(folder: &std::path::Path) -> (Vec<String>, Vec<serde_json::Value>) {
+    let (mut clauses, mut examples) = (Vec::new(), Vec::new());
+    for path in corpus::toml_files("rules") {
+        let mut rule: Table = fs::read_to_string(&path).unwrap().parse().unwrap();
+        let id = rule["id"].as_str().unwrap().to_owned();
+        clauses
+            .extend((0..rule["evidence"].as_array().unwrap().len()).map(|at| format!("{id}:evidence[{at}]")));
+        for (at, risk) in rule.get_mut("risk").and_then(Value::as_array_mut).into_iter().flatten().enumerate()
+        {
+            risk["say"] = format!("{id}:risk[{at}] {}", risk["say"].as_str().unwrap()).into();
+            clauses.push(format!("{id}:risk[{at}]"));
         }
+        examples.extend(rule["example"].as_array().unwrap().iter().map(|example| json!(example)));
+        fs::write(folder.join(path.file_name().unwrap()), rule.to_string()).unwrap();
     }
-}
-
-fn numbers_shown(report: &Report) -> Vec<usize> {
-    let causes = report.incidents.iter().flat_map(|incident| &incident.causes).chain(&report.risks);
-    let claims = causes.flat_map(|cause| cause.evidence.iter().chain(&cause.against));
-    claims.map(|claim| claim.text.split_once(' ').unwrap().0.parse().unwrap()).collect()
+    (clauses, examples)
 }
 
 #[test]
-fn every_clause_shows_in_some_report() {
-    let (mut rules, mut clauses, mut examples) = (Rules::builtin(), Vec::new(), Vec::<Example>::new());
-    for path in corpus::toml_files("rules") {
-        let name = format!("rules/{}", path.file_name().unwrap().display());
-        let mut rule: Table = fs::read_to_string(&path).unwrap().parse().unwrap();
-        number_clauses(&name, &mut rule, &mut clauses);
-        rules.add(&name, rule.to_string().as_bytes()).unwrap();
-        examples.extend(rule["example"].clone().try_into::<Vec<_>>().unwrap());
-    }
-    let fixtures = corpus::fixtures();
-    let reports = (examples.iter().map(|example| example.diagnose(&rules)))
-        .chain(fixtures.iter().map(|fixture| fixture.diagnose(&rules)));
-    let shown: BTreeSet<usize> = reports.flat_map(|report| numbers_shown(&report)).collect();
-    let unseen: Vec<_> =
-        (0..).zip(clauses).filter(|(number, _)| !shown.contains(number)).map(|(_, clause)| clause).collect();
-    assert!(
-        unseen.is_empty(),
-        "No report shows these clauses. Add an [[example]] on which each applies and its rule is among the \
-         candidates, or delete it:\n{}",
-        unseen.join("\n")
+fn every_clause_fires_on_some_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let (clauses, examples) = mark_clauses(folder.path());
+    let fixtures = corpus::fixtures().into_iter();
+    let fixtures = fixtures.map(
+        |it| json!({"log": String::from_utf8_lossy(&it.log), "source": it.code, "facts": it.answer.facts}),
     );
+    let posts = corpus::posts().into_iter().map(|post| json!({"log": post.text}));
+    let mut inputs = tempfile::tempfile().unwrap();
+    examples.into_iter().chain(fixtures).chain(posts).for_each(|input| writeln!(inputs, "{input}").unwrap());
+    inputs.rewind().unwrap();
+
+    let mut whyoom = Command::new(env!("CARGO_BIN_EXE_whyoom"));
+    let output =
+        whyoom.args(["rules", "clauses", "--rules"]).arg(folder.path()).stdin(inputs).output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let mut fired = BTreeSet::new();
+    for found in serde_json::Deserializer::from_slice(&output.stdout).into_iter::<serde_json::Value>() {
+        let found = found.unwrap();
+        for (id, positions) in found["all"].as_object().unwrap() {
+            fired.extend(positions.as_array().unwrap().iter().map(|at| format!("{id}:evidence[{at}]")));
+        }
+        let claims = found["report"]["risks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .flat_map(|it| it["evidence"].as_array().unwrap());
+        fired.extend(
+            claims.map(|claim| claim["text"].as_str().unwrap().split(' ').next().unwrap().to_owned()),
+        );
+    }
+    let idle: Vec<_> = clauses.iter().filter(|clause| !fired.contains(*clause)).collect();
+    assert!(idle.is_empty(), "Add an [[example]] on which each of these applies, or delete it: {idle:#?}");
 }
 
 #[test]
@@ -72,7 +73,7 @@ fn every_recognised_message_has_a_cause() {
     let table: Table = include_str!("../rules/tables/signatures.toml").parse().unwrap();
     for signature in table["signature"].as_array().unwrap() {
         for example in signature["examples"].as_array().unwrap().iter().filter_map(Value::as_str) {
-            let report = corpus::diagnose(Some(("log", example.as_bytes())), None, &BTreeMap::new(), &rules);
+            let report = corpus::diagnose_text(example, &rules);
             let first =
                 report.incidents[0].causes.first().unwrap_or_else(|| panic!("no cause for {example}"));
             // A server says what it lacks, so its message needs no guess.

@@ -130,6 +130,9 @@ pub struct TriageArgs {
 
 #[derive(Debug, Subcommand)]
 pub enum RulesCommand {
+    /// For the script that fits the weights. It may change.
+    #[command(hide = true)]
+    Clauses,
     /// List the causes
     List,
     /// Explain one cause; with --verbose, print its rule file

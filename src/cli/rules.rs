@@ -14,7 +14,8 @@ use super::{input, output};
 use crate::diagnose::Job;
 use crate::error::suggestion;
 use crate::fact::template::show;
-use crate::fact::{kind_name, vocabulary};
+use crate::fact::{Basis, kind_name, vocabulary};
+use crate::facts::Gathered;
 use crate::input::Input;
 use crate::render::{Format, scrub};
 use crate::rules::Example;
@@ -26,6 +27,7 @@ pub fn run(command: &RulesCommand, mut settings: Settings) -> Result<ExitCode, C
         RulesCommand::Show { id } => explain(id, &settings)?,
         RulesCommand::Facts { files } if files.is_empty() && settings.sources.is_empty() => catalogue(),
         RulesCommand::Facts { files } => values(files, &settings)?,
+        RulesCommand::Clauses => return clauses(&settings.rules),
         RulesCommand::Test { folder } => {
             let files = folder.as_ref().map(|folder| add_rules(&mut settings.rules, folder)).transpose()?;
             test(&settings.rules, files.as_deref())?
@@ -109,7 +111,7 @@ fn test(rules: &Rules, only: Option<&[PathBuf]>) -> Result<Answer, CliError> {
             failures.push(format!("{}: has no [[example]] to test", rule.name));
         }
         for (number, example) in (1..).zip(examples) {
-            match fault(&rule.id, example, &diagnose(example, rules)?) {
+            match fault(&rule.id, example, &evidence(example, rules)?.diagnose(rules)) {
                 Some(fault) => failures.push(format!("{}: example {number}: {fault}", rule.name)),
                 None => passed += 1,
             }
@@ -120,7 +122,25 @@ fn test(rules: &Rules, only: Option<&[PathBuf]>) -> Result<Answer, CliError> {
     Ok((text, json!({"passed": passed, "failures": failures}), failures.is_empty()))
 }
 
-fn diagnose(example: &Example, rules: &Rules) -> Result<Report, CliError> {
+/// For each example on standard input, a line of JSON with the clauses that count and the ranking that they give.
+fn clauses(rules: &Rules) -> Result<ExitCode, CliError> {
+    for example in serde_json::Deserializer::from_reader(std::io::stdin().lock()).into_iter() {
+        let evidence =
+            evidence(&example.map_err(|error| CliError::Usage(format!("standard input: {error}")))?, rules)?;
+        let Gathered { facts, terms, .. } = Job::read(&evidence.inputs).main_facts();
+        let line = json!({
+            "all": rules.clauses(&facts),
+            "firm": facts.down_to(Basis::Firm).map(|firm| rules.clauses(&firm)),
+            "has_frames": facts.get("frames").is_some(),
+            "terms": Vec::from_iter(terms.keys()),
+            "report": evidence.diagnose(rules),
+        });
+        output::print(output::Stream::Stdout, &format!("{line}\n"))?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn evidence(example: &Example, rules: &Rules) -> Result<Evidence, CliError> {
     let mut evidence = Evidence::default();
     if let Some(log) = &example.log {
         let mut reader = LogReader::new("example.log", rules);
@@ -134,7 +154,7 @@ fn diagnose(example: &Example, rules: &Rules) -> Result<Report, CliError> {
     for (name, value) in &example.facts {
         evidence.add_fact(name, value)?;
     }
-    Ok(evidence.diagnose(rules))
+    Ok(evidence)
 }
 
 fn fault(id: &str, example: &Example, report: &Report) -> Option<String> {

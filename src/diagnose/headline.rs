@@ -1,6 +1,7 @@
 //! What ran out, where and when, as one line.
 
 use crate::fact::Facts;
+use crate::incident::unconfirmed::DESCRIBED;
 use crate::parse::failure::Failure;
 use crate::report::{Backend, Phase, Resource};
 use crate::size;
@@ -34,4 +35,11 @@ pub fn headline(failure: &Failure, phase: Option<Phase>, facts: &Facts) -> Strin
         _ => {}
     }
     line
+}
+
+pub fn unconfirmed(failure: &Failure) -> &'static str {
+    match failure.kind == DESCRIBED {
+        true => "There is no error line, so this goes by your description and holds only if memory ran out",
+        false => "The traceback ends before its error line; this holds only if memory ran out",
+    }
 }

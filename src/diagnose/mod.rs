@@ -4,10 +4,10 @@ mod good;
 mod headline;
 
 use crate::facts::{self, Gathered};
-use crate::incident::{self, Findings, Occurrence, Scene};
+use crate::incident::{self, Findings, Occurrence, Scene, unconfirmed};
 use crate::input::{Input, Inputs};
 use crate::memory;
-use crate::report::{Incident, Location, Report, SCHEMA_VERSION, Summary};
+use crate::report::{Incident, Location, Report, SCHEMA_VERSION, Summary, Unconfirmed};
 use crate::rules::{self, Rules};
 use crate::source::{self, Program};
 
@@ -15,6 +15,8 @@ use crate::source::{self, Program};
 pub struct Job<'a> {
     inputs: Inputs<'a>,
     findings: Findings<'a>,
+    /// Stands in where there is no failure.
+    unconfirmed: Option<incident::Incident<'a>>,
     pub program: Program,
 }
 
@@ -23,11 +25,13 @@ impl<'a> Job<'a> {
         let inputs = Inputs::sort(inputs);
         let documents: Vec<_> = inputs.logs.iter().map(|log| &log.document).collect();
         let findings = incident::find(&inputs.logs);
+        let suspect = || unconfirmed::find(&inputs.logs, &inputs.facts, findings.last_exception.is_some());
+        let unconfirmed = findings.incidents.is_empty().then(suspect).flatten();
         let mut program = source::read(&inputs.code, &inputs.imported, &documents);
         if let Some(first) = findings.incidents.first().filter(|_| !inputs.is_sketch) {
             program.compare_with(&first.scene.frames);
         }
-        Self { inputs, findings, program }
+        Self { inputs, findings, unconfirmed, program }
     }
 
     /// The facts of the incident that ended the job or, without one, of the whole input.
@@ -38,7 +42,7 @@ impl<'a> Job<'a> {
     }
 
     fn own_facts(&self) -> Gathered {
-        match self.findings.incidents.first() {
+        match self.findings.incidents.first().or(self.unconfirmed.as_ref()) {
             Some(incident) => self.facts_of(incident),
             None => facts::gather(&self.inputs, &Scene::whole(&self.inputs.logs), None, &self.program),
         }
@@ -68,8 +72,22 @@ impl<'a> Job<'a> {
             None => (report.trend, report.gpus) = (main.trend, main.gpus),
         }
 
+        report.statements = main.statements;
         let ruled_out = report.incidents.first().map_or(&[][..], |incident| &incident.wont_help);
         report.risks = rules.risks(&main.facts, ruled_out);
+        if let Some(crash) = &self.unconfirmed {
+            let Occurrence { failure, line, .. } = &crash.occurrences[0];
+            let judgement = rules.judge_unconfirmed(&main.facts, &main.terms);
+            report.risks = judgement.causes;
+            report.unconfirmed = Some(Unconfirmed {
+                headline: headline::unconfirmed(failure).to_owned(),
+                file: line.place.file.to_string(),
+                line: line.place.line,
+                wont_help: judgement.wont_help,
+                next_step: judgement.next_step,
+                questions: judgement.questions,
+            });
+        }
         let causes = || report.incidents.iter().flat_map(|incident| &incident.causes);
         report.risks.retain(|risk| causes().all(|cause| cause.id != risk.id));
 
@@ -93,7 +111,7 @@ impl<'a> Job<'a> {
     fn incident(&self, found: &incident::Incident<'_>, gathered: &Gathered, rules: &Rules) -> Incident {
         let occurrence = &found.occurrences[found.primary];
         let facts = &gathered.facts;
-        let judgement = rules.judge(facts);
+        let judgement = rules.judge(facts, &gathered.terms);
         let phase = facts.choice("run.phase");
         Incident {
             headline: headline::headline(&occurrence.failure, phase, facts),

@@ -22,11 +22,13 @@ pub enum Spot {
     Entry(Arc<str>),
 }
 
-/// How a value is known. Whatever is worked out from it cites it, and so is no firmer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+/// How a value is known, firmest first. Whatever is worked out from it cites it, and so is no firmer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Basis {
     /// A program printed it, the code fixes it, or the user supplied it.
     Firm,
+    /// The asker's words seem to say so.
+    Said,
     /// The code falls back on it, and the run may have had another.
     Default,
 }
@@ -53,11 +55,14 @@ impl Cite {
 }
 
 /// A sentence that owns up to what it rests on.
-pub fn qualified(mut text: String, cites: &[Cite]) -> String {
-    if cites.iter().any(|cite| cite.basis == Basis::Default) {
-        text += " (going by a default in the code; the run may have used another value)";
+pub fn qualified(text: String, cites: &[Cite]) -> String {
+    match cites.iter().map(|cite| cite.basis).max() {
+        Some(Basis::Default) => {
+            text + " (going by a default in the code; the run may have used another value)"
+        }
+        Some(Basis::Said) if !text.starts_with("you ") => text + " (going by your words)",
+        _ => text,
     }
-    text
 }
 
 impl From<Spot> for Cite {

@@ -140,11 +140,12 @@ impl Facts {
         self.get(name).is_some_and(Fact::holds)
     }
 
-    /// The same without what is not firm, or `None` if everything is.
-    pub fn firm_part(&self) -> Option<Self> {
-        (!self.stated.values().all(Fact::is_firm)).then(|| {
-            let firm = self.stated.iter().filter(|(_, fact)| fact.is_firm());
-            Self { stated: firm.map(|(name, fact)| (*name, fact.clone())).collect(), ..Self::default() }
+    /// The same without what rests on a weaker basis, or `None` if nothing does.
+    pub fn down_to(&self, weakest: Basis) -> Option<Self> {
+        let stands = |fact: &Fact| fact.cites.iter().all(|cite| cite.basis <= weakest);
+        (!self.stated.values().all(stands)).then(|| {
+            let kept = self.stated.iter().filter(|(_, fact)| stands(fact));
+            Self { stated: kept.map(|(name, fact)| (*name, fact.clone())).collect(), ..Self::default() }
         })
     }
 

@@ -27,6 +27,10 @@ impl Supplied {
         read_fact(name, text).map(|(name, value)| Self { name, value })
     }
 
+    pub fn denies(&self, name: &str) -> bool {
+        self.name == name && matches!(self.value, Value::Flag(false))
+    }
+
     pub fn record(&self, facts: &mut Facts) {
         facts.set(self.name, self.value.clone(), [Spot::Entry("supplied".into())]);
     }

@@ -1,4 +1,4 @@
-//! Every fact that a rule may name: those computed in Rust, and those that `facts.toml` and `libraries.toml` define.
+//! Every fact that a rule may name: those computed in Rust, and those that the tables define.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -33,6 +33,13 @@ pub struct Domain {
     pub least: Option<u32>,
 }
 
+/// What an asker may say.
+#[derive(Deserialize)]
+struct Statement {
+    about: &'static str,
+}
+
+static STATEMENTS: LazyLock<IndexMap<&str, Statement>> = LazyLock::new(|| table!("statements"));
 pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = LazyLock::new(|| {
     let mut definitions: IndexMap<_, _, _> = table!("facts");
     for (name, library) in LIBRARIES.iter() {
@@ -47,7 +54,8 @@ pub static DOMAINS: LazyLock<BTreeMap<String, Domain>> = LazyLock::new(|| table!
 /// Each fact's name and description.
 pub fn list() -> impl Iterator<Item = (&'static str, &'static str)> {
     let defined = DEFINITIONS.iter().map(|(name, definition)| (name.as_str(), definition.about.as_str()));
-    catalogue::specs().map(|spec| (spec.name, spec.about)).chain(defined)
+    let said = STATEMENTS.iter().map(|(name, statement)| (*name, statement.about));
+    catalogue::specs().map(|spec| (spec.name, spec.about)).chain(said).chain(defined)
 }
 
 /// The fact's type, or a sentence that says that there is no such fact.
@@ -55,6 +63,7 @@ pub fn kind(name: &str) -> Result<Kind, String> {
     match (catalogue::spec(name), DEFINITIONS.get(name)) {
         (Some(spec), _) => Ok(spec.kind),
         (None, Some(definition)) => definition.is.check(),
+        (None, None) if STATEMENTS.contains_key(name) => Ok(Kind::Flag),
         (None, None) => Err(format!(
             "there is no fact `{name}` (`whyoom rules facts` lists them){}",
             suggestion(name, list().map(|(name, _)| name))

@@ -9,7 +9,7 @@ use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
 use crate::parse::traceback::{self, Frame};
-use crate::text::Line;
+use crate::text::Label;
 
 /// Enough of a path to tell `torch/nn/parallel/data_parallel.py`, without most of the user's folders.
 const PATH_PARTS: usize = 4;
@@ -32,7 +32,10 @@ const PLUMBING: [&str; 12] = [
 
 pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
     for (name, lines) in [("log", scene.before()), ("log.after", &scene.lines[scene.failure_at..])] {
-        set_lines(facts, name, Line::searchable(lines.iter().copied()));
+        // "I am not using torchrun" is no banner.
+        let printed =
+            lines.iter().map(|line| (if line.label == Label::Said { "" } else { &line.text }, &line.place));
+        set_lines(facts, name, Lines::new(printed));
     }
     describe_traceback(&scene.frames, facts);
 }

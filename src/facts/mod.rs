@@ -6,6 +6,7 @@ mod failure;
 mod launch;
 mod model;
 mod probe;
+mod said;
 mod smi;
 pub mod summary;
 #[cfg(test)]
@@ -19,7 +20,8 @@ use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
 use crate::place::Place;
 use crate::progress::{Survey, trend};
-use crate::report::{Gpu, Holder, ModuleCall, TensorMatch, Trend};
+use crate::report::{Gpu, Holder, ModuleCall, Statement, TensorMatch, Trend};
+use crate::said::Terms;
 use crate::settings::{self, Settings};
 use crate::setup;
 use crate::source::Program;
@@ -30,6 +32,8 @@ pub struct Gathered {
     pub facts: Facts,
     pub settings: Settings,
     pub notes: Vec<String>,
+    pub statements: Vec<Statement>,
+    pub terms: Terms,
     pub card: Option<Card>,
     pub holders: Vec<Holder>,
     pub module: Option<ModuleCall>,
@@ -57,6 +61,7 @@ pub fn gather(
     let probe = failure.and_then(|failure| Probe::of(scene, failure));
     probe.iter().for_each(|probe| probe.record(&mut facts));
     let holders = probe.as_ref().map(|probe| probe.record_holders(&mut facts)).unwrap_or_default();
+    let (statements, terms) = said::record(&inputs.logs, scene, &mut settings, &mut facts);
     let mut survey = Survey::of(scene, failure, &facts, &mut settings);
     // What a notebook printed of a model that is gone says nothing of the one that failed.
     let abandoned = failure.map(|failure| program.abandoned_cells(&failure.line.place)).unwrap_or_default();
@@ -81,6 +86,7 @@ pub fn gather(
     let timeline = probe.as_ref().map(|probe| probe.timeline(&facts));
     let trend = trend::record(timeline.as_ref(), &survey, failure, &mut facts);
     trend::record_peak(&survey, &mut facts);
+    said::fill_gaps(&settings, &mut facts);
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);
     let seen = probe.as_ref().map(Probe::seen).unwrap_or_default();
@@ -90,6 +96,8 @@ pub fn gather(
         facts,
         settings,
         notes,
+        statements,
+        terms,
         card,
         holders,
         module: probe.and_then(|probe| probe.module()),

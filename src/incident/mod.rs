@@ -16,6 +16,7 @@ mod surroundings;
 #[cfg(test)]
 mod tests;
 mod ticks;
+pub mod unconfirmed;
 
 use std::ops::Range;
 use std::rc::Rc;
@@ -86,7 +87,7 @@ impl Occurrence<'_> {
 }
 
 /// The occurrences that are the same failure.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Incident<'a> {
     /// A bounded sample in input order, with the first and the last. Never empty.
     pub occurrences: Vec<Occurrence<'a>>,

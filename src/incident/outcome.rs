@@ -75,7 +75,8 @@ fn end_of_excerpt(lines: &[Line], after: Range<usize>) -> usize {
     let ends = |&at: &usize| {
         let text = lines[at].text.as_str();
         let starts_paragraph = lines[at - 1].text.is_empty() && text.starts_with(char::is_alphabetic);
-        let is_unlogged_sentence = lines[at].label == Label::Prose && lines[at].prefix.is_empty();
+        let is_unlogged_sentence =
+            matches!(lines[at].label, Label::Prose | Label::Said) && lines[at].prefix.is_empty();
         text.starts_with("```")
             || text.starts_with("## ")
             || text.starts_with("### ")

@@ -113,6 +113,22 @@ pub fn is_known(path: &str) -> bool {
     known_part(path).is_some()
 }
 
+/// The first model that a sentence names, as in "Llama 3 70B".
+pub fn named_in(sentence: &str) -> Option<String> {
+    let words = sentence.split(|c: char| !c.is_ascii_alphanumeric() && !"-_./".contains(c));
+    let words: Vec<&str> =
+        words.map(|word| word.trim_end_matches('.')).filter(|word| !word.is_empty()).collect();
+    let is_size = |word: &str| {
+        let word = word.to_ascii_lowercase();
+        SIZE_WORDS.contains(&&*word)
+            || word.starts_with(|c: char| c.is_ascii_digit()) && !word.ends_with("gb")
+    };
+    let names = words.chunk_by(|_, next| is_size(next)).map(|name| name[..name.len().min(3)].join("-"));
+    let has_size =
+        |name: Name| name.family().is_some_and(|it| name.size(it).is_some() || name.parameters().is_some());
+    names.into_iter().find(|name| known_part(name).map(Name::new).is_some_and(has_size))
+}
+
 pub fn short_name(path: &str) -> &str {
     known_part(path).or_else(|| path.rsplit(['/', '\\']).find(|part| !part.is_empty())).unwrap_or(path)
 }

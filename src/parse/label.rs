@@ -127,14 +127,14 @@ mod tests {
     #[test]
     fn labels_each_kind_of_line() {
         let lines = [
-            ("I set batch_size=8 and it still fails", Prose),
+            ("I set batch_size=8 and it still fails", Said),
             ("It crashes at step 500 of the first epoch", Prose),
             ("    self.batch_size = 512", Code),
             ("out = model(x)", Code),
             ("step 100 loss 0.25", Output),
             ("Starting training at epoch 0", Output),
             ("retrying with batch_size 16", Output),
-            ("Even batch size 1 doesn't work.", Prose),
+            ("Even batch size 1 doesn't work.", Said),
             ("args = Namespace(batch_size=8)", Output),
             ("net.py:4: UserWarning: size differs", Output),
             ("  loss = F.mse_loss(a, b)", Frame),

@@ -7,6 +7,7 @@ use super::failure::{self, Found};
 use super::signature::Role;
 use super::traceback::{self, Frame, Style, Traceback};
 use super::{label, probe, summary};
+use crate::said::{self, Account};
 use crate::text::Document;
 
 /// How far below its exception's first line a message may stand, and how far above its frames.
@@ -18,6 +19,7 @@ pub struct ParsedLog {
     pub document: Document,
     pub found: Vec<Found>,
     pub tracebacks: Vec<Traceback>,
+    pub account: Account,
     pub tables: Vec<summary::Table>,
     pub probed: Vec<probe::Probed>,
     /// For each traceback, the last one of its chain.
@@ -38,6 +40,7 @@ impl ParsedLog {
         found.iter().filter(is_raised).for_each(|found| is_error[found.at] = true);
         let (tracebacks, in_frame) = traceback::read(lines, |at| is_error[at]);
         label::label(lines, &in_frame);
+        let account = said::read(lines, |at| found.binary_search_by_key(&at, |found| found.at).is_ok());
         let mut chain_ends: Vec<usize> = (0..tracebacks.len()).collect();
         for (index, traceback) in tracebacks.iter().enumerate().rev() {
             if let Some(cause) = traceback.cause {
@@ -50,7 +53,7 @@ impl ParsedLog {
         if found.is_empty() {
             found.extend(probe::caught(&probed).or_else(|| failure::counted(&tables)));
         }
-        Self { tables, probed, document, found, tracebacks, chain_ends, by_end, by_start }
+        Self { tables, probed, document, found, tracebacks, account, chain_ends, by_end, by_start }
     }
 
     /// The frames of the failures, the latest failure's first and innermost first.

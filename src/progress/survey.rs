@@ -54,7 +54,8 @@ impl<'s, 'a> Survey<'s, 'a> {
         let (mut printed, mut redrawn) = (Vec::new(), false);
         for (at, &line) in lines.iter().enumerate() {
             let is_before = at < failure_at;
-            let is_printed = line.label != Label::Frame && !model.read(line, lines.get(at + 1).copied());
+            let is_printed = !matches!(line.label, Label::Frame | Label::Said)
+                && !model.read(line, lines.get(at + 1).copied());
             let tick = is_printed.then(|| scene.ticks.of(line)).flatten();
             match &tick.filter(|tick| !(tick.bare && is_among_settings(lines, at))) {
                 Some(tick) if is_before => {

@@ -47,7 +47,7 @@ pub fn findings<'a>(report: &'a Report, options: &Options) -> Vec<Finding<'a>> {
 
 impl<'a> Finding<'a> {
     fn of_incident(incident: &'a Incident, options: &Options) -> Self {
-        let cause = words::answer(incident);
+        let cause = words::answer(&incident.causes);
         let location = incident.location.as_ref().filter(|location| is_file(&location.file));
         let crash = location.map(|location| Spot::new(&location.file, location.line.map(u64::from), options));
         let fault = cause.and_then(faulty_line).and_then(|claim| Spot::of_claim(claim, options));
@@ -97,7 +97,7 @@ impl<'a> Finding<'a> {
         match (self.cause, self.incident) {
             (Some(cause), _) => lines.extend(explanation(cause)),
             (None, Some(incident)) => {
-                lines.push(words::undecided(incident).to_owned());
+                lines.push(words::undecided(&incident.causes).to_owned());
                 lines.extend(incident.causes.iter().take(3).map(|cause| format!("- {}", cause.title)));
                 if let Some(step) = &incident.next_step {
                     lines.push(format!("To find out: {}", step.text));

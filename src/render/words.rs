@@ -1,8 +1,8 @@
 //! The phrases that formats share, free of any markup.
 
 use crate::report::{
-    Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, ModuleCall,
-    Outcome, Question, Report, Summary, Trend,
+    Advice, Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, ModuleCall,
+    NextStep, Outcome, Question, Report, Summary, Trend, Unconfirmed,
 };
 use crate::size::{show, show_count, show_shape};
 
@@ -20,8 +20,30 @@ pub fn home(incident: &Incident) -> &str {
 }
 
 /// The first cause, unless the input cannot decide.
-pub fn answer(incident: &Incident) -> Option<&Cause> {
-    incident.causes.first().filter(|cause| cause.confidence > Confidence::Low)
+pub fn answer(causes: &[Cause]) -> Option<&Cause> {
+    causes.first().filter(|cause| cause.confidence > Confidence::Low)
+}
+
+/// The causes of a failure or of an unconfirmed crash, with the advice that goes with them.
+pub struct Diagnosis<'a> {
+    pub causes: &'a [Cause],
+    pub wont_help: &'a [Advice],
+    pub next_step: Option<&'a NextStep>,
+    pub questions: &'a [Question],
+    /// The file in which a bare line number is understood to be.
+    pub home: &'a str,
+}
+
+impl<'a> Diagnosis<'a> {
+    pub fn of(incident: &'a Incident) -> Self {
+        let Incident { causes, wont_help, next_step, questions, .. } = incident;
+        Self { causes, wont_help, next_step: next_step.as_ref(), questions, home: home(incident) }
+    }
+
+    pub fn of_unconfirmed(report: &'a Report) -> Option<Self> {
+        let Unconfirmed { file, wont_help, next_step, questions, .. } = report.unconfirmed.as_ref()?;
+        Some(Self { causes: &report.risks, wont_help, next_step: next_step.as_ref(), questions, home: file })
+    }
 }
 
 /// "1 rank", "8 ranks".
@@ -264,8 +286,8 @@ pub fn fact_flag(question: &Question) -> String {
 }
 
 /// The heading for a failure whose cause is open.
-pub fn undecided(incident: &Incident) -> &'static str {
-    match incident.causes.len() {
+pub fn undecided(causes: &[Cause]) -> &'static str {
+    match causes.len() {
         0 => "Can't tell yet: the input shows the failure, but not its cause",
         1 => "Can't tell yet: there is one candidate, on weak evidence",
         _ => "Can't tell yet: the input fits more than one cause",
@@ -281,6 +303,9 @@ pub fn no_failure(report: &Report, code_only: bool) -> String {
         } else {
             format!("Found {risks}.")
         };
+    }
+    if let Some(crash) = &report.unconfirmed {
+        return format!("{}.", crash.headline);
     }
     let caught = report.summaries.iter().filter_map(|summary| summary.ooms).max().unwrap_or_default();
     let mut sentence = match (caught, report.risks.is_empty()) {

@@ -55,10 +55,14 @@ report_types! {
         pub incidents: Vec<Incident>,
         /// The `memory_summary()` tables, in order.
         pub summaries: Vec<Summary>,
-        /// Ranked findings in code or tables that explain no incident.
+        /// Ranked findings that explain no incident: in code or tables, or the causes of an `unconfirmed` crash.
         pub risks: Vec<Cause>,
         /// What differs from the run that worked and bears on memory, weightiest first.
         pub changes: Vec<Change>,
+        /// A crash that the input suggests, without a message that proves it. `risks` holds its causes.
+        pub unconfirmed: Option<Unconfirmed>,
+        /// What was understood of the asker's own words.
+        pub statements: Vec<Statement>,
         /// Memory over time, when there is no incident to carry it.
         pub trend: Option<Trend>,
         /// The last `nvidia-smi` table, when there is no incident to carry it.
@@ -67,6 +71,34 @@ report_types! {
         pub last_exception: Option<Exception>,
         /// What was left out or could not be read.
         pub notes: Vec<String>,
+    }
+
+    /// A crash that is only described, or whose traceback ends before its error line.
+    pub struct Unconfirmed {
+        /// What the input shows, and what it does not.
+        pub headline: String,
+        /// The input that suggests it.
+        pub file: String,
+        /// The line that does.
+        pub line: u64,
+        /// Popular advice that will not help.
+        pub wont_help: Vec<Advice>,
+        /// The one thing to collect next.
+        pub next_step: Option<NextStep>,
+        /// What the user could supply instead, most useful first.
+        pub questions: Vec<Question>,
+    }
+
+    /// Something that the asker says.
+    pub struct Statement {
+        /// Its fact. Supplying that as `false` strikes out a wrong reading.
+        pub fact: String,
+        /// What it was taken to mean.
+        pub text: String,
+        /// The input that holds it.
+        pub file: String,
+        /// Its line in that input.
+        pub line: u64,
     }
 
     /// An exception that is not about memory.

@@ -22,7 +22,7 @@ pub fn wont_help<'a>(clauses: impl Iterator<Item = &'a WontHelpClause>, facts: &
 }
 
 /// The rule's fixes in its own order, one for each remedy, without any that is ruled out.
-pub fn fixes(rule: &Rule, facts: &Facts, firm: Option<&Facts>, ruled_out: &[Advice]) -> Vec<Fix> {
+pub fn fixes(rule: &Rule, facts: &Facts, unguessed: Option<&Facts>, ruled_out: &[Advice]) -> Vec<Fix> {
     let mut fixes: Vec<Fix> = Vec::new();
     for clause in &rule.details().fix {
         let remedy = clause.shared.as_ref().or(clause.remedy.as_ref());
@@ -30,7 +30,7 @@ pub fn fixes(rule: &Rule, facts: &Facts, firm: Option<&Facts>, ruled_out: &[Advi
             fixes.iter().map(|fix| &fix.remedy).chain(ruled_out.iter().map(|advice| &advice.remedy));
         if remedy.is_none() || !taken.any(|taken| taken.as_ref() == remedy) {
             // A guess may size a fix, but never rules one out.
-            let fix = word(clause, facts).or_else(|| word(clause, firm?));
+            let fix = word(clause, facts).or_else(|| word(clause, unguessed?));
             fixes.extend(fix.map(|fix| Fix { remedy: remedy.cloned(), ..fix }));
         }
     }

@@ -5,8 +5,9 @@ use super::ask::Stakes;
 use super::rank::{self, Candidate};
 use super::rule::Rule;
 use super::shared::GENERAL;
-use crate::fact::Facts;
+use crate::fact::{Basis, Facts};
 use crate::report::{Advice, Cause, Confidence, NextStep, Question, Verdict};
+use crate::said::Terms;
 
 #[derive(Debug, Default)]
 pub struct Judgement {
@@ -17,15 +18,48 @@ pub struct Judgement {
     pub questions: Vec<Question>,
 }
 
-pub fn failure(rules: &[Rule], facts: &Facts) -> Judgement {
-    let firm = facts.firm_part();
-    let (candidates, is_firm) =
-        without_overreach(rank::causes(rules, facts), firm.as_ref().map(|firm| rank::causes(rules, firm)));
+pub fn failure(rules: &[Rule], facts: &Facts, terms: &Terms) -> Judgement {
+    judge(rules, facts, terms, Confidence::High)
+}
+
+/// The likely causes of a crash that no message proves, and then any other risks.
+pub fn unconfirmed(rules: &[Rule], facts: &Facts, terms: &Terms) -> Judgement {
+    let mut judgement = judge(rules, facts, terms, Confidence::Medium);
+    for risk in risks(rules, facts, &judgement.wont_help) {
+        match judgement.causes.iter().position(|cause| cause.id == risk.id) {
+            // What the code shows is as sure with a description as without.
+            Some(0) if risk.confidence > judgement.causes[0].confidence => {
+                judgement.causes[0].confidence = risk.confidence
+            }
+            Some(_) => {}
+            None => judgement.causes.push(risk),
+        }
+    }
+    judgement
+}
+
+fn judge(rules: &[Rule], facts: &Facts, terms: &Terms, surest: Confidence) -> Judgement {
+    let firm = facts.down_to(Basis::Firm).map(|firm| rank::causes(rules, &firm));
+    let mut candidates = rank::causes(rules, facts);
+    let is_agreed =
+        decided(firm.as_ref().unwrap_or(&candidates)).is_some_and(|id| Some(id) == decided(&candidates));
+    if let Some(firm) = firm {
+        candidates = held_to(firm, candidates);
+    }
+    if !terms.is_empty() {
+        candidates = tempered(candidates, rank::by_wording(rules, facts, terms), is_agreed);
+    }
+    let unguessed = facts.down_to(Basis::Said);
+    let stands = unguessed
+        .as_ref()
+        .is_none_or(|facts| keep_in_the_running(rank::causes(rules, facts), &mut candidates));
+    candidates.iter_mut().for_each(|candidate| candidate.confidence = candidate.confidence.min(surest));
+
     let likely = candidates.first().filter(|first| first.confidence > Confidence::Low);
     // What a cause rules out is only as sure as that cause.
-    let own = likely.filter(|_| is_firm).into_iter().flat_map(|first| &first.rule.details().wont_help);
+    let own = likely.filter(|_| stands).into_iter().flat_map(|first| &first.rule.details().wont_help);
     let mut judgement = Judgement {
-        wont_help: advise::wont_help(own.chain(&GENERAL.wont_help), firm.as_ref().unwrap_or(facts)),
+        wont_help: advise::wont_help(own.chain(&GENERAL.wont_help), unguessed.as_ref().unwrap_or(facts)),
         verdict: likely.map_or(Verdict::Unknown, |first| first.title_and_verdict(facts).1),
         ..Judgement::default()
     };
@@ -34,42 +68,71 @@ pub fn failure(rules: &[Rule], facts: &Facts) -> Judgement {
         judgement.next_step = stakes.next_step(&candidates, facts);
         judgement.questions = stakes.questions();
     }
-    judgement.causes = candidates
-        .into_iter()
-        .map(|found| cause(found, facts, firm.as_ref(), &judgement.wont_help))
-        .collect();
-    judgement
+    let causes =
+        candidates.into_iter().map(|found| cause(found, facts, unguessed.as_ref(), &judgement.wont_help));
+    Judgement { causes: causes.collect(), ..judgement }
 }
 
-/// Holds a ranking to the one that the firm facts alone give, and tells whether both put one cause well in front.
-fn without_overreach<'r>(
-    mut all: Vec<Candidate<'r>>,
-    firm: Option<Vec<Candidate<'r>>>,
-) -> (Vec<Candidate<'r>>, bool) {
-    let Some(firm) = firm else { return (all, true) };
-    let agreed = firm.first().zip(all.first()).filter(|(one, other)| one.rule.id == other.rule.id);
-    let firm_level = agreed.map_or(Confidence::Low, |(first, _)| first.confidence);
-    match all.first_mut() {
-        Some(first) if firm_level == Confidence::High => first.confidence = Confidence::High,
-        _ if firm.first().is_some_and(|first| first.confidence == Confidence::High) => return (firm, true),
-        Some(first) => first.confidence = first.confidence.min(Confidence::Medium),
-        None => {}
+/// Only firm facts give high confidence, and what they make that sure, words and guesses do not overturn.
+fn held_to<'r>(firm: Vec<Candidate<'r>>, mut all: Vec<Candidate<'r>>) -> Vec<Candidate<'r>> {
+    let sure = firm.first().filter(|first| first.confidence == Confidence::High);
+    match (sure, all.first_mut()) {
+        (Some(sure), Some(first)) if sure.rule.id == first.rule.id => first.confidence = Confidence::High,
+        (Some(_), _) => return firm,
+        (None, Some(first)) => first.confidence = first.confidence.min(Confidence::Medium),
+        (None, None) => {}
     }
-    // A guess may put another cause in front, but the firm facts' own stays in the running.
-    let is_lost = |first: &Candidate<'_>| all.iter().all(|other| !std::ptr::eq(other.rule, first.rule));
-    if let Some(first) = firm.into_iter().next().filter(is_lost) {
-        all.insert(all.len().min(1), Candidate { confidence: Confidence::Low, ..first });
-        all.truncate(rank::MAX_CAUSES);
+    all
+}
+
+/// Wording orders the candidates, and may lower confidence but never raises it. A cause that machine output and words
+/// agree on stays in front. So does one that the output makes sure, unless it supports the wording's choice too.
+fn tempered<'r>(
+    mut weighed: Vec<Candidate<'r>>,
+    mut worded: Vec<Candidate<'r>>,
+    is_agreed: bool,
+) -> Vec<Candidate<'r>> {
+    let Some(first) = worded.first_mut() else { return weighed };
+    let same = weighed.iter().position(|other| other.rule.id == first.rule.id);
+    let is_sure = weighed.first().is_some_and(|it| it.confidence == Confidence::High);
+    if same != Some(0) && (is_agreed || is_sure && same.is_none()) {
+        let kept = Candidate { confidence: Confidence::Medium, ..weighed.swap_remove(0) };
+        first.confidence = Confidence::Low;
+        worded.retain(|other| other.rule.id != kept.rule.id);
+        return [kept].into_iter().chain(worded).take(rank::MAX_CAUSES).collect();
     }
-    (all, firm_level > Confidence::Low)
+    let least = if is_agreed { Confidence::Medium } else { Confidence::Low };
+    first.confidence =
+        first.confidence.max(least).min(same.map_or(Confidence::Low, |at| weighed[at].confidence));
+    worded
+}
+
+/// A guess may put another cause in front, but not drop the two that lead without it. Tells whether both rankings
+/// put the same one well in front.
+fn keep_in_the_running<'r>(unguessed: Vec<Candidate<'r>>, all: &mut Vec<Candidate<'r>>) -> bool {
+    let agrees = decided(&unguessed).is_some_and(|id| all.first().is_some_and(|first| first.rule.id == id));
+    for leading in unguessed.into_iter().take(2).rev() {
+        if all.iter().all(|other| other.rule.id != leading.rule.id) {
+            all.insert(all.len().min(1), Candidate { confidence: Confidence::Low, ..leading });
+        }
+    }
+    all.truncate(rank::MAX_CAUSES);
+    agrees
+}
+
+fn decided<'r>(candidates: &[Candidate<'r>]) -> Option<&'r str> {
+    candidates.first().filter(|first| first.confidence > Confidence::Low).map(|first| &*first.rule.id)
 }
 
 pub fn risks(rules: &[Rule], facts: &Facts, ruled_out: &[Advice]) -> Vec<Cause> {
-    let firm = facts.firm_part();
-    rank::risks(rules, facts).into_iter().map(|found| cause(found, facts, firm.as_ref(), ruled_out)).collect()
+    let unguessed = facts.down_to(Basis::Said);
+    rank::risks(rules, facts)
+        .into_iter()
+        .map(|found| cause(found, facts, unguessed.as_ref(), ruled_out))
+        .collect()
 }
 
-fn cause(candidate: Candidate<'_>, facts: &Facts, firm: Option<&Facts>, ruled_out: &[Advice]) -> Cause {
+fn cause(candidate: Candidate<'_>, facts: &Facts, unguessed: Option<&Facts>, ruled_out: &[Advice]) -> Cause {
     let title = candidate.title_and_verdict(facts).0;
     let (evidence, against): (Vec<_>, Vec<_>) =
         candidate.claims.into_iter().partition(|(weight, _)| *weight >= 0.0);
@@ -79,6 +142,6 @@ fn cause(candidate: Candidate<'_>, facts: &Facts, firm: Option<&Facts>, ruled_ou
         confidence: candidate.confidence,
         evidence: evidence.into_iter().map(|(_, claim)| claim).collect(),
         against: against.into_iter().map(|(_, claim)| claim).collect(),
-        fixes: advise::fixes(candidate.rule, facts, firm, ruled_out),
+        fixes: advise::fixes(candidate.rule, facts, unguessed, ruled_out),
     }
 }

@@ -5,6 +5,7 @@ mod ask;
 mod error;
 mod file;
 mod judge;
+mod leaning;
 mod load;
 mod rank;
 mod rule;
@@ -18,6 +19,7 @@ pub(crate) use summary::read_summary;
 
 use crate::fact::Facts;
 use crate::report::{Advice, Cause, Verdict};
+use crate::said::Terms;
 use rule::Rule;
 
 /// Twenty times the longest built-in rule. Each of a rule's clauses is compared with those before it.
@@ -82,8 +84,18 @@ impl Rules {
         self.0.iter().flat_map(|rule| &rule.triggers).map(String::as_str).collect()
     }
 
-    pub(crate) fn judge(&self, facts: &Facts) -> judge::Judgement {
-        judge::failure(&self.0, facts)
+    pub(crate) fn judge(&self, facts: &Facts, terms: &Terms) -> judge::Judgement {
+        judge::failure(&self.0, facts, terms)
+    }
+
+    pub(crate) fn judge_unconfirmed(&self, facts: &Facts, terms: &Terms) -> judge::Judgement {
+        judge::unconfirmed(&self.0, facts, terms)
+    }
+
+    /// The positions of the evidence clauses that count, for each rule that is in the running.
+    #[cfg(feature = "cli")]
+    pub(crate) fn clauses(&self, facts: &Facts) -> std::collections::BTreeMap<&str, Vec<usize>> {
+        self.0.iter().filter_map(|rule| Some((&*rule.id, rank::weigh(rule, facts)?.clauses))).collect()
     }
 
     /// Each candidate's score and the weights that make it, for people who write rules.

@@ -1,16 +1,36 @@
 //! Weighs each rule's evidence, and says how sure the result is.
 
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::leaning;
 use super::rule::Rule;
 use crate::fact::{Basis, Cite, Facts, Template, qualified};
 use crate::report::{Claim, Confidence, Reference, Snippet, Verdict};
+use crate::said::Terms;
+use crate::table::table;
 
-/// The least score, and the least lead over the runner-up, for each level.
-const LEVELS: [(Confidence, f64, f64); 2] = [(Confidence::High, 6.0, 3.0), (Confidence::Medium, 3.5, 1.0)];
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Level {
+    score: f64,
+    lead: f64,
+}
+
+static LEVELS: LazyLock<BTreeMap<Confidence, Level>> = LazyLock::new(|| table!("confidence"));
+/// Sums of tenths are not exact.
+const ROUNDING: f64 = 1e-6;
 pub const MAX_CAUSES: usize = 4;
 /// A candidate this far behind the first is not worth the reader's time.
 const MAX_LAG: f64 = 8.0;
 /// Beside a cause of high confidence, neither is one that merely fits.
 const MIN_BESIDE_HIGH: f64 = 3.0;
+/// So many points for a post's wording are worth a mention.
+const NOTABLE_LEANING: f64 = 1.0;
+/// The terms were fitted on posts that seldom have a traceback.
+const TRUST_BESIDE_FRAMES: f64 = 0.5;
 const MAX_RELATED_LINES: usize = 5;
 
 pub struct Candidate<'r> {
@@ -19,9 +39,16 @@ pub struct Candidate<'r> {
     pub confidence: Confidence,
     /// With their weights, strongest first.
     pub claims: Vec<(f64, Claim)>,
+    /// The positions of the evidence clauses that count.
+    pub clauses: Vec<usize>,
 }
 
 impl Candidate<'_> {
+    /// Its score without what wording adds.
+    fn weight(&self) -> f64 {
+        self.claims.iter().map(|(weight, _)| weight).sum()
+    }
+
     pub fn title_and_verdict(&self, facts: &Facts) -> (String, Verdict) {
         let rule = self.rule;
         let variants =
@@ -33,34 +60,53 @@ impl Candidate<'_> {
 
 /// The candidates for a failure, likeliest first. Only the first can be above low confidence.
 pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
-    let mut candidates: Vec<_> = rules.iter().filter_map(|rule| weigh(rule, facts)).collect();
+    in_order(rules.iter().filter_map(|rule| weigh(rule, facts)))
+}
+
+fn in_order<'r>(weighed: impl Iterator<Item = Candidate<'r>>) -> Vec<Candidate<'r>> {
+    let mut candidates: Vec<_> = weighed.filter(|it| it.score.max(it.weight()) > ROUNDING).collect();
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
-    let runner_up = candidates.get(1).map_or(0.0, |second| second.score);
+    let runner_up = candidates.get(1).map_or(0.0, |second| second.score.max(0.0));
     if let Some(first) = candidates.first_mut() {
         let best = first.score;
-        let level = LEVELS.iter().find(|(_, score, lead)| best >= *score && best - runner_up >= *lead);
-        first.confidence = level.map_or(Confidence::Low, |level| level.0);
-        let floor = if first.confidence == Confidence::High { MIN_BESIDE_HIGH } else { 0.0 };
+        let reaches = |level: &Level| best + ROUNDING >= level.score.max(runner_up + level.lead);
+        first.confidence =
+            LEVELS.iter().rfind(|(_, level)| reaches(level)).map_or(Confidence::Low, |(it, _)| *it);
+        let floor = if first.confidence == Confidence::High { MIN_BESIDE_HIGH } else { f64::MIN };
         candidates.retain(|candidate| candidate.score >= floor.max(best - MAX_LAG));
     }
     candidates.truncate(MAX_CAUSES);
     candidates
 }
 
-fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
+/// The same, if the post's wording counted as evidence.
+pub fn by_wording<'r>(rules: &'r [Rule], facts: &Facts, terms: &Terms) -> Vec<Candidate<'r>> {
+    // A traceback would show something of any cause that wording alone could name.
+    let has_frames = facts.get("frames").is_some();
+    let leaned = |mut candidate: Candidate<'r>| {
+        let (points, place) = leaning::towards(&candidate.rule.id, terms);
+        let points = if has_frames { points * TRUST_BESIDE_FRAMES } else { points };
+        let is_supported = candidate.claims.iter().any(|(weight, _)| *weight > 0.0);
+        if let Some(place) = place.filter(|_| points >= NOTABLE_LEANING || !is_supported) {
+            let text = "your wording is like that of other reports with this cause".to_owned();
+            candidate.claims.push((0.0, claim(text, &[place.into()])));
+        }
+        (is_supported || !has_frames).then_some(Candidate { score: candidate.score + points, ..candidate })
+    };
+    in_order(rules.iter().filter_map(|rule| weigh(rule, facts)).filter_map(leaned))
+}
+
+pub fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
     facts.applies(rule.requires.as_ref(), None)?;
     let mut claims = Claims::new(rule, facts);
-    for clause in &rule.evidence {
+    let counts = |&at: &usize| {
+        let clause = &rule.evidence[at];
         let applies = || facts.applies(Some(&clause.when), clause.unless.as_ref());
-        claims.add(clause.group.as_deref(), applies, &clause.say, clause.weight);
-    }
+        claims.add(clause.group.as_deref(), applies, &clause.say, clause.weight)
+    };
+    let clauses = (0..rule.evidence.len()).filter(counts).collect();
     let score = claims.found.iter().map(|(weight, _)| weight).sum();
-    (score > 0.0).then(|| Candidate {
-        rule,
-        score,
-        confidence: Confidence::Low,
-        claims: claims.strongest_first(),
-    })
+    Some(Candidate { rule, score, confidence: Confidence::Low, claims: claims.strongest_first(), clauses })
 }
 
 /// The rules whose `[[risk]]` clauses apply, most serious first.
@@ -85,6 +131,7 @@ pub fn risks<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
             score,
             confidence,
             claims: claims.strongest_first(),
+            clauses: Vec::new(),
         })
     };
     let mut risks: Vec<_> = rules.iter().filter_map(assess).collect();

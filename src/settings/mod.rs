@@ -21,6 +21,8 @@ pub enum Origin {
     Default,
     /// A script or a configuration that the run may have used, or a default in one.
     Presumed,
+    /// The asker's words.
+    Said,
     Code,
     /// The run's command, or a configuration that it used.
     Configured,

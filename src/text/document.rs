@@ -51,6 +51,8 @@ pub enum Label {
     Code,
     /// A sentence, whoever wrote it.
     Prose,
+    /// A sentence that only the asker can have written.
+    Said,
 }
 
 /// The process that wrote a line, as far as its prefixes tell. Lines of one process compare equal.

@@ -49,6 +49,24 @@ pub struct Fixture {
     pub answer: Answer,
 }
 
+/// An imaginary bug report.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Post {
+    pub cause: String,
+    pub text: String,
+}
+
+pub fn posts() -> Vec<Post> {
+    let read =
+        |path| toml::from_str::<BTreeMap<String, Vec<Post>>>(&fs::read_to_string(path).unwrap()).unwrap();
+    toml_files("fixtures/posts").into_iter().flat_map(read).flat_map(|(_, posts)| posts).collect()
+}
+
+pub fn diagnose_text(text: &str, rules: &Rules) -> Report {
+    diagnose(Some(("post", text.as_bytes())), None, &BTreeMap::new(), rules)
+}
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))
 }

@@ -12,6 +12,7 @@ import { Questions } from "./view/questions.ts";
 import { findings, verdict } from "./view/report.ts";
 import { RuleBrowser } from "./view/rules.ts";
 import { share } from "./view/share.ts";
+import { Statements } from "./view/statements.ts";
 import { wordsOf } from "./view/words.ts";
 
 const TYPING_PAUSE = 250;
@@ -20,12 +21,14 @@ const part = (id: string) => byId(id, HTMLElement);
 const engine = new Engine(showProgress);
 const form = new Form(changed, (bytes) => engine.call("size", bytes));
 const questions = new Questions(() => changed("typed"));
+const statements = new Statements(() => changed("typed"));
 const rules = new RuleBrowser(() => engine.call("rules"));
 let timer: ReturnType<typeof setTimeout> | undefined;
 let runs = 0;
 
 function changed(change: Change): void {
   if (change === "replaced") questions.clear();
+  if (change === "replaced" || change === "removed") statements.clear();
   const run = ++runs;
   part("result").ariaBusy = "true";
   clearTimeout(timer);
@@ -35,7 +38,8 @@ function changed(change: Change): void {
 
 async function diagnose(run: number, reveal: boolean): Promise<void> {
   const inputs = form.inputs();
-  const answer = await engine.call("diagnose", { inputs, facts: questions.answers() }).catch(failure);
+  const facts = [...questions.answers(), ...statements.denials()];
+  const answer = await engine.call("diagnose", { inputs, facts }).catch(failure);
   if (!answer || run !== runs) return;
   showAnswer(answer, inputs);
   // On a narrow screen the answer is below the form, and on a wide one the page may be scrolled past it.
@@ -72,7 +76,8 @@ function showAnswer({ diagnosis, problems, refusedFacts }: Answer, inputs: Input
     show(part("verdict"), verdict(report, context));
     show(part("findings"), findings(report, context));
     show(part("share"), share(diagnosis));
-    questions.show(report.incidents[0]?.questions ?? [], refusedFacts);
+    statements.show(report.statements, context.citations);
+    questions.show((report.incidents[0] ?? report.unconfirmed)?.questions ?? [], refusedFacts);
   }
   const heading = diagnosis && part("verdict").querySelector("h2")?.textContent;
   part("status").textContent = heading ?? "";

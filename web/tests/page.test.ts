@@ -84,6 +84,18 @@ describe("pasting", () => {
     assert.equal(await markedInBox(page, "#code"), line);
   });
 
+  pageTest("a description gets a cause, and a wrong reading can be struck out and taken back", async (page) => {
+    await paste(page, "Training from scratch is fine.\nI run out of memory only when I resume.\n");
+    await assertCause(page, "checkpoint-load");
+    assert.match(await page.locator("#verdict").innerText(), /holds only if memory ran out/);
+    const reading = page.getByLabel("It fails on resuming from a checkpoint.");
+    await reading.uncheck();
+    await answered(page);
+    assert.match(await page.locator("#verdict h2").innerText(), /tell yet/);
+    await reading.check();
+    await assertCause(page, "checkpoint-load");
+  });
+
   pageTest("a log with another error says what it ends with", async (page) => {
     await paste(page, "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\nKeyError: 'label'\n");
     assert.match(await page.locator("#verdict").innerText(), /No out-of-memory failure found.*KeyError: 'label'/s);

@@ -148,7 +148,7 @@ fn details(group: &Group) -> Vec<(&'static str, String)> {
     }));
     lines.push(("verdict", group.verdict.to_string()));
     lines.extend(at);
-    lines.extend(match words::answer(incident) {
+    lines.extend(match words::answer(&incident.causes) {
         Some(cause) => cause.fixes.first().map(|fix| ("try", fix.text.clone())),
         None => incident.next_step.as_ref().map(|step| ("collect", step.text.clone())),
     });
@@ -159,7 +159,7 @@ fn details(group: &Group) -> Vec<(&'static str, String)> {
 
 fn cause(incident: &Incident) -> String {
     let candidates: Vec<&str> = incident.causes.iter().take(3).map(|cause| cause.id.as_str()).collect();
-    match words::answer(incident) {
+    match words::answer(&incident.causes) {
         Some(cause) => format!("{} ({}, {} confidence)", cause.title, cause.id, cause.confidence),
         None if candidates.is_empty() => "can't tell yet".to_owned(),
         None => format!("can't tell yet; perhaps {}", candidates.join(" or ")),

@@ -6,6 +6,7 @@ use crate::fact::Spec;
 pub const SPECS: &[Spec] = &[
     Spec::new("code.present", Flag, "Python code was given or pasted."),
     Spec::new("code.text", Lines, "The code, without its comments."),
+    Spec::new("code.lines", Number, "How many lines that is, without the empty ones."),
     Spec::new("code.trains", Flag, "The code has a backward pass or uses a trainer."),
     // What outlives an iteration.
     Spec::new(

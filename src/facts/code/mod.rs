@@ -64,6 +64,8 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     };
     let first = lines.first().map(|(_, place)| *place);
     facts.set("code.present", Value::Flag(true), first);
+    let written = lines.iter().filter(|(text, _)| !text.trim().is_empty()).count();
+    facts.set("code.lines", Value::Number(written as f64), first);
     let lines = Lines::new(lines.iter().copied().filter(|(text, _)| !is_stale(text)));
     facts.set("code.text", Value::Lines(Arc::new(lines)), first);
 }

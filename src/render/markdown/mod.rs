@@ -3,7 +3,8 @@
 mod escape;
 
 pub use self::escape::{block, code, prose};
-use super::{Options, scrub, text, words};
+use super::words::{self, Diagnosis};
+use super::{Options, scrub, text};
 use crate::config::Format;
 use crate::report::{Cause, Change, Claim, Fix, Incident, Question, Report};
 
@@ -28,7 +29,8 @@ pub fn write(report: &Report, options: &Options) -> String {
     let changed =
         |change: &Change| format!("- {}\n", with_citation(&change.text, &words::change_citation(change, "")));
     document.list(words::CHANGED, document.some(&report.changes).iter().map(changed));
-    for risk in &report.risks {
+    Diagnosis::of_unconfirmed(report).iter().for_each(|diagnosis| document.diagnosis(diagnosis));
+    for risk in report.risks.iter().filter(|_| report.unconfirmed.is_none()) {
         document.add(format!("### Risk: {}", prose(&risk.title)));
         document.cause(risk, "");
     }
@@ -88,33 +90,33 @@ impl Document<'_> {
         if let Some(module) = &incident.module {
             self.add(format!("In module {}", prose(&words::module(module))));
         }
-        self.diagnosis(incident);
+        self.diagnosis(&Diagnosis::of(incident));
         self.messages(incident);
     }
 
-    fn diagnosis(&mut self, incident: &Incident) {
-        let (answer, home) = (words::answer(incident), words::home(incident));
+    fn diagnosis(&mut self, diagnosis: &Diagnosis<'_>) {
+        let (answer, home) = (words::answer(diagnosis.causes), diagnosis.home);
         match answer {
             Some(cause) => {
                 self.add(format!("### Likely cause: {}", prose(&cause.title)));
                 self.cause(cause, home);
             }
-            None => self.add(format!("### {}", words::undecided(incident))),
+            None => self.add(format!("### {}", words::undecided(diagnosis.causes))),
         }
-        let candidates = self.some(&incident.causes).iter().skip(answer.iter().count());
+        let candidates = self.some(diagnosis.causes).iter().skip(answer.iter().count());
         let title = if answer.is_some() { "Also possible" } else { "" };
         self.list(title, candidates.map(|cause| candidate(cause, home, answer.is_none())));
-        if let Some(step) = &incident.next_step {
+        if let Some(step) = diagnosis.next_step {
             let title = if answer.is_some() { "To be sure" } else { "To find out" };
             self.add(format!("**{title}:** {}", prose(&step.text)));
             self.add(step.code.as_deref().map(|code| block("", code, 0)).unwrap_or_default());
         }
-        let questions = self.some(&incident.questions).iter().filter(|_| answer.is_none());
+        let questions = self.some(diagnosis.questions).iter().filter(|_| answer.is_none());
         let ask = |question: &Question| {
             format!("- {} Answer as in {}\n", prose(&question.text), code(&words::fact_flag(question)))
         };
         self.list("Or supply what you know", questions.map(ask));
-        let ruled_out = self.some(&incident.wont_help).iter();
+        let ruled_out = self.some(diagnosis.wont_help).iter();
         self.list("Won't help", ruled_out.map(|advice| format!("- {}\n", prose(&advice.text))));
     }
 

@@ -2,8 +2,8 @@
 
 use super::page::{Page, Tone, unbroken};
 use super::snippet;
-use crate::render::words;
-use crate::report::{Cause, Claim, Confidence, Fix, Incident, Snippet};
+use crate::render::words::{self, Diagnosis};
+use crate::report::{Cause, Claim, Confidence, Fix, Snippet};
 
 /// How many of each fit on one screen.
 const CLAIMS: usize = 4;
@@ -11,24 +11,24 @@ const FIXES: usize = 3;
 const CANDIDATES: usize = 3;
 const WONT_HELP: usize = 3;
 
-pub fn diagnosis(page: &mut Page, incident: &Incident) {
+pub fn diagnosis(page: &mut Page, diagnosis: &Diagnosis<'_>) {
     page.gap();
-    match words::answer(incident) {
-        Some(cause) => decided(page, incident, cause),
-        None => undecided(page, incident),
+    match words::answer(diagnosis.causes) {
+        Some(cause) => decided(page, diagnosis, cause),
+        None => undecided(page, diagnosis),
     }
 }
 
-fn decided(page: &mut Page, incident: &Incident, cause: &Cause) {
-    let home = words::home(incident);
+fn decided(page: &mut Page, diagnosis: &Diagnosis<'_>, cause: &Cause) {
+    let home = diagnosis.home;
     page.cited("", Tone::Answer, &format!("Likely cause: {}", cause.title), &tag(cause));
     reasons(page, cause, home, CLAIMS);
     if !cause.fixes.is_empty() {
         section(page, "Try");
         fixes(page, &cause.fixes, FIXES);
     }
-    wont_help(page, incident);
-    let others = page.some(&incident.causes[1..], CANDIDATES - 1);
+    wont_help(page, diagnosis);
+    let others = page.some(&diagnosis.causes[1..], CANDIDATES - 1);
     if !others.is_empty() {
         section(page, "Also possible");
     }
@@ -41,18 +41,18 @@ fn decided(page: &mut Page, incident: &Incident, cause: &Cause) {
         }
     }
     if cause.confidence < Confidence::High || page.verbose {
-        next_step(page, incident, "To be sure");
+        next_step(page, diagnosis, "To be sure");
     }
 }
 
-fn undecided(page: &mut Page, incident: &Incident) {
-    page.paragraph("", Tone::Caution, words::undecided(incident));
-    for (number, cause) in (1..).zip(page.some(&incident.causes, CANDIDATES)) {
+fn undecided(page: &mut Page, diagnosis: &Diagnosis<'_>) {
+    page.paragraph("", Tone::Caution, words::undecided(diagnosis.causes));
+    for (number, cause) in (1..).zip(page.some(diagnosis.causes, CANDIDATES)) {
         page.cited(&format!("  {number}. "), Tone::Heading, &cause.title, &cause.id);
-        support(page, cause, words::home(incident), if number == 1 { 2 } else { 0 });
+        support(page, cause, diagnosis.home, if number == 1 { 2 } else { 0 });
     }
-    next_step(page, incident, "To find out");
-    wont_help(page, incident);
+    next_step(page, diagnosis, "To find out");
+    wont_help(page, diagnosis);
 }
 
 /// A candidate's evidence and fixes, below its title. On one screen, its best claim and `fixes` fixes.
@@ -145,22 +145,22 @@ fn fix(page: &mut Page, lead: &str, fix: &Fix) {
     }
 }
 
-fn wont_help(page: &mut Page, incident: &Incident) {
-    if !incident.wont_help.is_empty() {
+fn wont_help(page: &mut Page, diagnosis: &Diagnosis<'_>) {
+    if !diagnosis.wont_help.is_empty() {
         section(page, "Won't help");
     }
-    for advice in page.some(&incident.wont_help, WONT_HELP) {
+    for advice in page.some(diagnosis.wont_help, WONT_HELP) {
         page.paragraph("  - ", Tone::Plain, &advice.text);
     }
 }
 
-fn next_step(page: &mut Page, incident: &Incident, title: &str) {
+fn next_step(page: &mut Page, diagnosis: &Diagnosis<'_>, title: &str) {
     // One screen names one thing to collect; the questions stand in where there is none.
-    let questions = page.some(&incident.questions, if incident.next_step.is_some() { 0 } else { 2 });
-    if incident.next_step.is_some() || !questions.is_empty() {
+    let questions = page.some(diagnosis.questions, if diagnosis.next_step.is_some() { 0 } else { 2 });
+    if diagnosis.next_step.is_some() || !questions.is_empty() {
         section(page, title);
     }
-    if let Some(step) = &incident.next_step {
+    if let Some(step) = diagnosis.next_step {
         page.paragraph("  ", Tone::Plain, &step.text);
         step.code.iter().for_each(|code| page.code(4, code));
     }

@@ -9,7 +9,8 @@ use textwrap::core::display_width;
 
 pub use self::page::{Page, Tone};
 use self::page::{cut_end, cut_start};
-use super::{Options, words};
+use super::Options;
+use super::words::{self, Diagnosis};
 use crate::report::{Cause, Change, Incident, Location, Outcome, Report};
 
 /// How many further failures, and how many risks, are named below a diagnosis.
@@ -22,6 +23,9 @@ pub fn write(report: &Report, options: &Options) -> String {
         without_failure(&mut page, report, options);
     } else {
         with_failure(&mut page, report);
+    }
+    if page.verbose && !report.statements.is_empty() {
+        statements(&mut page, report);
     }
     let has_findings = !report.incidents.is_empty() || !report.risks.is_empty();
     if has_findings && !report.notes.is_empty() {
@@ -73,12 +77,23 @@ fn without_failure(page: &mut Page, report: &Report, options: &Options) {
         page.gap();
         memory::gpus(page, &report.gpus);
     }
-    for risk in &report.risks {
-        cause::risk(page, risk, report.summaries.first().map_or("", |summary| &summary.file));
+    let home = report.summaries.first().map_or("", |summary| &summary.file);
+    match Diagnosis::of_unconfirmed(report) {
+        Some(diagnosis) => cause::diagnosis(page, &diagnosis),
+        None => report.risks.iter().for_each(|risk| cause::risk(page, risk, home)),
     }
     if options.code_only {
         page.gap();
         page.line(&sentence);
+    }
+}
+
+fn statements(page: &mut Page, report: &Report) {
+    page.gap();
+    page.paragraph("", Tone::Heading, "Read from your words; strike one out with --fact NAME=false");
+    for said in &report.statements {
+        let text = format!("{} {}", said.text, page.paint(Tone::Faint, &said.fact));
+        page.cited("  - ", Tone::Plain, &text, &words::place(&said.file, None, said.line));
     }
 }
 
@@ -141,7 +156,7 @@ fn incident(page: &mut Page, incident: &Incident, changes: &[Change]) {
         record(page, incident);
     }
     self::changes(page, changes, words::home(incident));
-    cause::diagnosis(page, incident);
+    cause::diagnosis(page, &Diagnosis::of(incident));
 }
 
 fn figures(page: &mut Page, incident: &Incident) {
@@ -222,7 +237,7 @@ fn record(page: &mut Page, incident: &Incident) {
 fn incident_in_brief(page: &mut Page, incident: &Incident) {
     let mut text = incident.headline.clone();
     text.extend((incident.outcome == Outcome::Survived).then_some(" (survived)"));
-    text.extend(words::answer(incident).map(|cause| format!(": {}", cause.title)));
+    text.extend(words::answer(&incident.causes).map(|cause| format!(": {}", cause.title)));
     page.placed(
         "  - ",
         Tone::Plain,

@@ -1,8 +1,9 @@
 /** The whole report, in the two pieces that stand before and after the questions. */
 
-import type { Incident, Report } from "whyoom";
+import type { Incident, Report, Unconfirmed } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { foldedCause } from "./cause.ts";
+import { particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
 import { gpus } from "./gpus.ts";
 import { incidentFindings, incidentVerdict, OUTCOMES } from "./incident.ts";
 import { type Context, card, folded, prose } from "./parts.ts";
@@ -10,20 +11,30 @@ import { summaries } from "./summaries.ts";
 import { trend } from "./trend.ts";
 
 export function verdict(report: Report, context: Context): HTMLElement {
-  const [incident] = report.incidents;
-  return incident ? incidentVerdict(incident, context) : noFailure(report, context);
+  const { incidents, unconfirmed: crash } = report;
+  if (incidents[0]) return incidentVerdict(incidents[0], context);
+  if (!crash) return noFailure(report, context);
+  const basis = context.citations.cite(context.words.noFailure, [{ ...crash, cell: null }]);
+  return verdictCard(rankingOf(crash, report, context), ["Not confirmed"], [particular("What", basis)], context);
+}
+
+function rankingOf(crash: Unconfirmed, { risks }: Report, { words }: Context): Ranking {
+  return { ...crash, causes: risks, undecided: words.undecided };
 }
 
 export function findings(report: Report, context: Context): Child {
   const {
     incidents: [first, ...others],
     risks,
+    unconfirmed,
     notes,
   } = report;
   return [
     first && incidentFindings(first, context),
     others.length > 0 && card("Other memory failures", ...others.map((other) => foldedIncident(other, context))),
-    risks.length > 0 &&
+    unconfirmed && reasons(rankingOf(unconfirmed, report, context), null, context),
+    !unconfirmed &&
+      risks.length > 0 &&
       card(
         first ? "Other risks" : "Risks",
         ...risks.map((risk, index) => foldedCause(risk, context, !first && index === 0)),

@@ -4,16 +4,18 @@ import type { Incident, IncidentWording, Report, Wording } from "whyoom";
 
 export interface Words {
   noFailure: string;
+  undecided: string | null;
   of(incident: Incident): IncidentWording;
   /** These two take any number that stands in the report. */
   size(bytes: number): string;
   count(number: number): string;
 }
 
-export function wordsOf(report: Report, { noFailure, incidents, figures }: Wording): Words {
+export function wordsOf(report: Report, { noFailure, undecided, incidents, figures }: Wording): Words {
   const written = new Map(figures);
   return {
     noFailure,
+    undecided,
     of: (incident) => present(incidents[report.incidents.indexOf(incident)]),
     size: (bytes) => present(written.get(bytes)).size,
     count: (number) => present(written.get(number)).count,

@@ -14,6 +14,8 @@ const TYPES: &str = r#"
 export interface Wording {
     /** For a report without an incident. It leaves out the last exception. */
     noFailure: string;
+    /** The heading for an unconfirmed crash, if the input cannot decide its cause. */
+    undecided: string | null;
     /** In the report's order. */
     incidents: IncidentWording[];
     /** Each whole number in the report, written both ways. */
@@ -44,7 +46,7 @@ impl Diagnosis {
         report.last_exception = None;
         let incidents = report.incidents.iter().map(|incident| {
             json!({
-                "undecided": page::answer(incident).is_none().then(|| page::undecided(incident)),
+                "undecided": page::undecided(&incident.causes),
                 "request": page::request(incident),
                 "extent": page::extent(incident),
                 "fallout": page::fallout(incident.fallout.len()),
@@ -52,6 +54,7 @@ impl Diagnosis {
         });
         let wording = json!({
             "noFailure": page::no_failure(&report, code_only),
+            "undecided": page::undecided(&report.risks),
             "incidents": incidents.collect::<Value>(),
             "figures": figures.collect::<Value>(),
         });

@@ -1,0 +1,76 @@
+//! Facts and settings from the asker's own words.
+
+use crate::fact::{Basis, Cite, Facts, Value};
+use crate::incident::Scene;
+use crate::memory::known_models;
+use crate::parse::ParsedLog;
+use crate::place::Place;
+use crate::report::Statement;
+use crate::said::{self, Terms};
+use crate::settings::{Origin, Setting, Settings};
+use crate::size::GIB;
+
+/// Records each statement that the user has not struck out by supplying it as false. With a statement, the terms of
+/// its line are struck out too.
+pub fn record(
+    logs: &[&ParsedLog],
+    scene: &Scene<'_>,
+    settings: &mut Settings,
+    facts: &mut Facts,
+) -> (Vec<Statement>, Terms) {
+    let is_in_scene = |log: &ParsedLog| scene.lines.iter().any(|line| line.place.file == log.document.name);
+    let (mut understood, mut terms) = (Vec::new(), Terms::new());
+    for log in logs.iter().filter(|log| !log.account.lines.is_empty() && is_in_scene(log)) {
+        terms.extend(log.account.terms.clone());
+        for said in &log.account.statements {
+            match facts.get(said.fact) {
+                None => understood.push(accept(said, settings, facts)),
+                Some(supplied) if !supplied.holds() => terms.retain(|_, place| *place != said.place),
+                Some(_) => {}
+            }
+        }
+        let lines = log.account.lines.iter().map(|&at| &log.document.lines[at]);
+        let mut names = lines.filter_map(|line| Some((known_models::named_in(&line.text)?, &line.place)));
+        if let Some((name, place)) = names.next().filter(|_| facts.get(said::MODEL).is_none()) {
+            facts.set(said::MODEL, Value::Flag(true), [cite(place)]);
+            settings.add(Setting::new("model", &name, Origin::Said, cite(place)));
+            understood.push(statement(said::MODEL, format!("The model: {name}"), place));
+        }
+    }
+    (understood, terms)
+}
+
+fn accept(said: &said::Statement, settings: &mut Settings, facts: &mut Facts) -> Statement {
+    facts.set(said.fact, Value::Flag(true), [cite(&said.place)]);
+    let mut text = said.kind.about.to_owned();
+    if let Some(setting) = &said.kind.setting {
+        let value = setting.is.map(|is| is.to_string()).unwrap_or_else(|| {
+            let numbers = said.numbers.iter().map(f64::to_string).collect::<Vec<_>>().join(" × ");
+            text = format!("{}: {numbers}", text.trim_end_matches('.'));
+            numbers
+        });
+        settings.add(Setting::new(setting.key, value, Origin::Said, cite(&said.place)));
+    }
+    statement(said.fact, text, &said.place)
+}
+
+/// The sizes that count only where no message and no model's name gives them.
+pub fn fill_gaps(settings: &Settings, facts: &mut Facts) {
+    let number = |key| settings.best(key, |value| value.parse::<f64>().ok());
+    if let Some((size, setting)) = number("card").filter(|_| facts.text("resource") == Some("device")) {
+        facts.set("capacity", Value::Size(size * GIB as f64), setting.cites.clone());
+    }
+    if let Some((count, setting)) =
+        number("billions").filter(|_| facts.get("model").is_none_or(|it| !it.is_firm()))
+    {
+        facts.set("model.parameters", Value::Number((count * 1e9).round()), setting.cites.clone());
+    }
+}
+
+fn cite(place: &Place) -> Cite {
+    Cite { basis: Basis::Said, ..place.into() }
+}
+
+fn statement(fact: &str, text: String, place: &Place) -> Statement {
+    Statement { fact: fact.to_owned(), text, file: place.file.to_string(), line: place.line }
+}

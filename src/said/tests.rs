@@ -1,0 +1,129 @@
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+
+use super::lexicon::LANGUAGES;
+use super::speaker::{MOST_BYTES, MOST_LINES};
+use super::statements::KINDS;
+use super::{clauses, tokens};
+use crate::parse::ParsedLog;
+
+fn said(text: &str) -> Vec<&'static str> {
+    ParsedLog::plain("post", text).account.statements.iter().map(|it| &it.fact["said.".len()..]).collect()
+}
+
+#[test]
+fn reads_what_is_stated_and_not_its_look_alike() {
+    for (statement, says, does_not) in [
+        ("depends.gpus", "It works on one GPU, fails on two.", "It fails on one GPU, and I have no second."),
+        ("fails.second_epoch", "I get OOM only in the second epoch.", "I get OOM in the first epoch."),
+        (
+            "tried.smaller_batch",
+            "For me batch size 1 changes nothing.",
+            "I haven't tried a smaller batch yet.",
+        ),
+        ("memory.grows", "I see memory creep up slowly.", "I checked, and memory does not grow."),
+        ("memory.grows", "我发现显存一直在涨。", "我猜可能是显存泄漏。"),
+        ("fails.resuming", "It dies only when I resume.", "Maybe it would die if I resume."),
+        (
+            "fails.evaluation",
+            "Mine is fine in training, but not in validation.",
+            "My validation is fine, but training dies.",
+        ),
+        ("fails.inference", "i get out of memroy in infrence", "Is my OOM caused by inference?"),
+        (
+            "fails.loading",
+            "I get OOM while I load the model.",
+            "I load the model, and the first step is OOM.",
+        ),
+        (
+            "uses.dataparallel",
+            "I use DataParallel and it fails.",
+            "I am not using DataParallel, and it fails.",
+        ),
+        ("memory.taken", "I share the card with a colleague.", "I closed all other programs."),
+        (
+            "tried.empty_cache",
+            "### What I tried\n- empty_cache()",
+            "### Expected behavior\nMy empty_cache() is not needed.",
+        ),
+    ] {
+        assert!(said(says).contains(&statement), "{says}");
+        assert!(!said(does_not).contains(&statement), "{does_not}");
+    }
+}
+
+#[test]
+fn what_programs_print_is_not_the_asker_speaking() {
+    for log in [
+        "If you run out of memory, try reducing the batch size or enable gradient checkpointing.\nstep 1 loss 2.0",
+        "[INFO] We will use 90% of the memory for the model to avoid OOM. You can set `max_memory` higher.",
+        "trainer.py:7: UserWarning: this may cause a memory leak if the graph is kept.\nEpoch 1 done",
+        "Loading weights\nTo avoid running out of memory, the validation set is split into chunks.",
+    ] {
+        let trouble: Vec<_> = said(log).into_iter().filter(|it| !it.starts_with("works.")).collect();
+        assert!(trouble.is_empty(), "{log}: {trouble:?}");
+    }
+}
+
+#[test]
+fn stops_at_its_limits() {
+    let (filler, telling) = ("I wrote this line.\n", "It dies only when I resume.");
+    let is_read = |text: String| said(&text).contains(&"fails.resuming");
+    assert!(is_read(filler.repeat(MOST_LINES - 1) + telling));
+    assert!(!is_read(filler.repeat(MOST_LINES) + telling));
+    let padded = |bytes: usize| format!("{filler}{telling} {}", "o".repeat(bytes - telling.len() - 1));
+    assert!(is_read(padded(MOST_BYTES)));
+    assert!(!is_read(padded(MOST_BYTES + 1)));
+}
+
+#[test]
+fn patterns_name_only_concepts_that_some_words_express() {
+    let worded = LANGUAGES.iter().flat_map(|language| language.concepts.keys().copied());
+    let mut known: BTreeSet<&str> = worded.chain(["number", "card", "fails", "works"]).collect();
+    for phrase in &clauses::TABLE.phrases {
+        for concept in phrase.any.iter().flat_map(|sequence| sequence.concepts()) {
+            assert!(known.contains(concept), "phrases.toml: {}: no `{concept}` above it", phrase.is);
+        }
+        known.insert(phrase.is);
+    }
+    for (name, kind) in KINDS.iter() {
+        for concept in kind.any.iter().flat_map(|pattern| &pattern.0).flat_map(|it| it.concepts()) {
+            assert!(known.contains(concept), "statements.toml: {name}: no `{concept}`");
+        }
+    }
+}
+
+#[test]
+fn every_entry_has_words() {
+    for (concept, entries) in LANGUAGES.iter().flat_map(|language| &language.concepts) {
+        assert!(entries.split(',').all(|entry| !tokens::tokens(entry).is_empty()), "{concept}");
+    }
+}
+
+fn sentence() -> impl Strategy<Value = String> {
+    let entries =
+        LANGUAGES.iter().flat_map(|language| language.concepts.values()).flat_map(|it| it.split(','));
+    let entry = prop::sample::select(entries.map(|it| it.trim().to_owned()).collect::<Vec<_>>());
+    let piece = prop_oneof![6 => entry, 1 => "[0-9]{1,5}", 1 => "[,.?()，。]"];
+    prop::collection::vec(piece, 0..40).prop_map(|pieces| pieces.join(" "))
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(12), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn any_text_gives_statements_about_its_own_lines(known in sentence(), noise in "\\PC{0,60}") {
+        let log = ParsedLog::plain("post", &format!("Hello, I have a question.\n{known}\n{noise}"));
+        prop_assert!(log.account.statements.iter().all(|it| (2..=3).contains(&it.place.line)));
+    }
+
+    #[test]
+    fn letter_case_changes_no_concept(text in sentence()) {
+        let concepts = |text: &str| -> Vec<_> {
+            clauses::seen(text).into_iter().flat_map(|it| it.tags).map(|it| (it.concept, it.is_denied)).collect()
+        };
+        prop_assert_eq!(concepts(&text), concepts(&text.to_uppercase()));
+    }
+}

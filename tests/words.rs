@@ -1,0 +1,159 @@
+//! What the asker's own words do to a report.
+
+mod corpus;
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use corpus::diagnose_text;
+use serde::Deserialize;
+use whyoom::report::{Cause, Confidence};
+use whyoom::{Report, Rules};
+
+const FULL_CARD: &str = "RuntimeError: CUDA out of memory. Tried to allocate 64.00 MiB (GPU 0; 15.77 GiB total capacity; \
+                         14.20 GiB already allocated; 20.00 MiB free; 14.40 GiB reserved in total by PyTorch)";
+
+fn report(text: &str) -> Report {
+    diagnose_text(text, &Rules::builtin())
+}
+
+fn causes(report: &Report) -> &[Cause] {
+    report.incidents.first().map_or(&report.risks, |incident| &incident.causes)
+}
+
+fn first(report: &Report) -> (&str, Confidence) {
+    (&causes(report)[0].id, causes(report)[0].confidence)
+}
+
+#[test]
+fn a_described_crash_is_a_risk_of_medium_confidence_that_cites_the_words() {
+    let report = report(
+        "Trouble\nTraining from scratch is fine. I get OOM only when I resume, and the memory doubles on load.",
+    );
+    assert!(report.incidents.is_empty());
+    assert!(report.unconfirmed.as_ref().unwrap().headline.contains("no error line"));
+    assert_eq!(first(&report), ("checkpoint-load", Confidence::Medium));
+    let claim = &report.risks[0].evidence[0];
+    assert!(claim.text.starts_with("you say") && claim.line == Some(2), "{claim:?}");
+}
+
+#[test]
+fn a_traceback_without_its_last_line_gets_causes() {
+    let report = report(
+        "Traceback (most recent call last):\n  File \"train.py\", line 9, in <module>\n    optimizer.step()\n  \
+         File \"/env/site-packages/torch/optim/adam.py\", line 90, in _init_group\n    \
+         state[\"exp_avg\"] = torch.zeros_like(p)\n",
+    );
+    assert!(report.incidents.is_empty() && report.unconfirmed.is_some());
+    assert_eq!(first(&report), ("optimizer-state", Confidence::Medium));
+}
+
+#[test]
+fn words_do_not_overturn_what_the_figures_prove() {
+    let fragmented = "RuntimeError: CUDA out of memory. Tried to allocate 900.00 MiB (GPU 0; 23.69 GiB total capacity; \
+                      11.00 GiB already allocated; 300.00 MiB free; 22.50 GiB reserved in total by PyTorch)";
+    assert_eq!(first(&report(fragmented)), ("fragmentation", Confidence::High));
+    let said = format!(
+        "I get this only when I resume from my checkpoint, and loading doubles the memory.\n{fragmented}"
+    );
+    assert_eq!(first(&report(&said)).0, "fragmentation");
+}
+
+#[test]
+fn what_was_tried_is_not_advised_again() {
+    let advises = |words: &str| {
+        let report = report(&format!("{words}\n{FULL_CARD}"));
+        causes(&report)
+            .iter()
+            .flat_map(|it| &it.fixes)
+            .any(|fix| fix.remedy.as_deref() == Some("mixed-precision"))
+    };
+    assert!(advises("My training with batch size 64 fails at once."));
+    assert!(!advises("My training with batch size 64 fails at once. I already tried fp16, no luck."));
+}
+
+#[test]
+fn a_denial_is_not_a_use() {
+    let has = |words: &str| {
+        causes(&report(&format!("{words}\n{FULL_CARD}"))).iter().any(|it| it.id == "dataparallel-imbalance")
+    };
+    assert!(has("I am using nn.DataParallel here."));
+    assert!(!has("I am not using nn.DataParallel here."));
+}
+
+#[test]
+fn a_reading_can_be_struck_out() {
+    let post = format!("It only fails when I resume.\n{FULL_CARD}");
+    assert_eq!(first(&report(&post)).0, "checkpoint-load");
+    let struck = BTreeMap::from([("said.fails.resuming".to_owned(), "false".to_owned())]);
+    let report = corpus::diagnose(Some(("post", post.as_bytes())), None, &struck, &Rules::builtin());
+    assert!(causes(&report).iter().all(|cause| cause.id != "checkpoint-load"));
+    assert!(report.statements.iter().all(|it| it.fact != "said.fails.resuming"));
+}
+
+#[test]
+fn no_program_speaks_in_the_fixtures() {
+    let rules = Rules::builtin();
+    for fixture in corpus::fixtures().iter().filter(|it| it.answer.origin != "composed") {
+        assert!(fixture.diagnose(&rules).statements.is_empty(), "{}", fixture.name);
+    }
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Paraphrases {
+    #[serde(default)]
+    says: Vec<String>,
+    #[serde(default)]
+    values: Vec<(String, String)>,
+    does_not: Vec<String>,
+}
+
+fn share(results: &[bool]) -> f64 {
+    results.iter().filter(|&&is| is).count() as f64 / results.len() as f64
+}
+
+#[test]
+fn reads_most_paraphrases_and_few_near_misses() {
+    let rules = Rules::builtin();
+    for (file, least_read, most_misread) in [("development", 0.8, 0.06), ("unseen", 0.6, 0.15)] {
+        let text =
+            fs::read_to_string(corpus::root().join(format!("fixtures/paraphrases/{file}.toml"))).unwrap();
+        let (mut read, mut misread) = (Vec::new(), Vec::new());
+        for (fact, ways) in toml::from_str::<BTreeMap<String, Paraphrases>>(&text).unwrap() {
+            let states = |sentence: &str, value: &str| {
+                let report = diagnose_text(&format!("Hello, I need help with this.\n\n{sentence}\n"), &rules);
+                report.statements.iter().any(|it| it.fact == fact && it.text.ends_with(value))
+            };
+            read.extend(ways.says.iter().map(|sentence| states(sentence, "")));
+            read.extend(ways.values.iter().map(|(sentence, value)| states(sentence, &format!(": {value}"))));
+            misread.extend(ways.does_not.iter().map(|sentence| states(sentence, "")));
+        }
+        println!(
+            "{file}: read {:.2} of {}, misread {:.2} of {}",
+            share(&read),
+            read.len(),
+            share(&misread),
+            misread.len()
+        );
+        assert!(share(&read) >= least_read && share(&misread) <= most_misread, "{file}");
+    }
+}
+
+/// The weights are fitted on these posts, so this guards against a fall and says nothing of new ones.
+#[test]
+fn most_posts_get_their_cause_and_wording_alone_is_never_sure() {
+    let (rules, mut right) = (Rules::builtin(), Vec::new());
+    for post in corpus::posts().iter().step_by(5) {
+        let report = diagnose_text(&post.text, &rules);
+        right.push(causes(&report).first().is_some_and(|cause| cause.id == post.cause));
+        for cause in causes(&report).iter().filter(|cause| cause.confidence > Confidence::Low) {
+            let is_said = |text: &str| text.starts_with("you") || text.ends_with("your words)");
+            assert!(cause.evidence.iter().any(|it| !it.text.starts_with("your wording")), "{}", post.text);
+            assert!(
+                cause.confidence < Confidence::High || !cause.evidence.iter().all(|it| is_said(&it.text))
+            );
+        }
+    }
+    assert!(share(&right) >= 0.85, "{}", share(&right));
+}

@@ -59,6 +59,7 @@ PROMISES = {"high": (0.96, (3.0, 3.5, 4.0)), "medium": (0.85, (1.0, 1.25, 1.5, 1
 # As in src/rules/rank.rs.
 ROUNDING = 1e-6
 LEAST_BESIDE_HIGH = 3
+NOTABLE_LEANING = 1
 TRUST_BESIDE_FRAMES = 0.5
 STIFFNESS = 30.0
 MARGIN = 0.25
@@ -278,9 +279,10 @@ def weigh(samples: list[Sample], model: Model) -> Iterator[Points]:
     )
     has_frames = np.array([[it.found["has_frames"]] for it in samples])
     trust = np.where(has_frames, TRUST_BESIDE_FRAMES, 1)
-    worded = every + trust * (bags(samples, model.terms) @ model.leanings)
+    leaning = trust * (bags(samples, model.terms) @ model.leanings)
+    worded = every + leaning
     is_unsupported = scores([it.found["all"] for it in samples], np.maximum(model.weights, 0)) <= 0
-    worded[is_unsupported & has_frames] = -np.inf
+    worded[is_unsupported & (has_frames | (leaning < NOTABLE_LEANING))] = -np.inf
     return zip(every, firm, worded, strict=True)
 
 

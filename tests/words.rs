@@ -38,6 +38,25 @@ fn a_described_crash_is_a_risk_of_medium_confidence_that_cites_the_words() {
 }
 
 #[test]
+fn the_remarks_that_people_make_most_name_their_cause() {
+    for (remark, cause) in [
+        ("My 70B model does not load on a 24 GB card, out of memory.", "model-too-large"),
+        ("I get OOM with a 70B model on a 24 GB card.", "model-too-large"),
+        ("With DataParallel it works on one GPU, fails on two with OOM.", "dataparallel-imbalance"),
+        ("During training my memory creeps up until OOM.", "retained-graph"),
+        ("I get OOM on my 4K images, and batch size 1 changes nothing.", "input-too-large"),
+    ] {
+        assert_eq!(first(&report(remark)).0, cause, "{remark}");
+    }
+}
+
+#[test]
+fn a_post_that_tells_nothing_gets_no_answer() {
+    let report = report("I get cuda out of memory, please help");
+    assert_eq!((first(&report).1, report.risks.len()), (Confidence::Low, 1));
+}
+
+#[test]
 fn a_traceback_without_its_last_line_gets_causes() {
     let report = report(
         "Traceback (most recent call last):\n  File \"train.py\", line 9, in <module>\n    optimizer.step()\n  \

@@ -27,7 +27,7 @@ pub const MAX_CAUSES: usize = 4;
 const MAX_LAG: f64 = 8.0;
 /// Beside a cause of high confidence, neither is one that merely fits.
 const MIN_BESIDE_HIGH: f64 = 3.0;
-/// So many points for a post's wording are worth a mention.
+/// So many points for a post's wording are worth a mention, and make a candidate of a cause without evidence.
 const NOTABLE_LEANING: f64 = 1.0;
 /// The terms were fitted on posts that seldom have a traceback.
 const TRUST_BESIDE_FRAMES: f64 = 0.5;
@@ -87,11 +87,12 @@ pub fn by_wording<'r>(rules: &'r [Rule], facts: &Facts, terms: &Terms) -> Vec<Ca
         let (points, place) = leaning::towards(&candidate.rule.id, terms);
         let points = if has_frames { points * TRUST_BESIDE_FRAMES } else { points };
         let is_supported = candidate.claims.iter().any(|(weight, _)| *weight > 0.0);
-        if let Some(place) = place.filter(|_| points >= NOTABLE_LEANING || !is_supported) {
+        if let Some(place) = place.filter(|_| points >= NOTABLE_LEANING) {
             let text = "your wording is like that of other reports with this cause".to_owned();
             candidate.claims.push((0.0, claim(text, &[place.into()])));
         }
-        (is_supported || !has_frames).then_some(Candidate { score: candidate.score + points, ..candidate })
+        (is_supported || !has_frames && points >= NOTABLE_LEANING)
+            .then_some(Candidate { score: candidate.score + points, ..candidate })
     };
     in_order(rules.iter().filter_map(|rule| weigh(rule, facts)).filter_map(leaned))
 }

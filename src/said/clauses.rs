@@ -196,7 +196,7 @@ fn deny(tags: &mut [Tag]) {
         if any(&["negation"]) {
             (reach, is_spent) = (Some(words.end + DENIAL_REACH), false);
         } else if reach.is_some_and(|reach| words.start <= reach) && goes_on && !any(&["when"]) {
-            is_spent = any(&["stage", "fine"]) || !any(&SEE_THROUGH) && !any(&FAILURES);
+            is_spent = any(&["loading", "training", "fine"]) || !any(&SEE_THROUGH) && !any(&FAILURES);
             reach = Some(words.end + DENIAL_REACH);
             group.iter_mut().for_each(|tag| tag.is_denied = true);
         } else {

@@ -116,7 +116,7 @@ impl Evidence {
 
     /// Adds a Python file, a notebook, a configuration or a launch script. It is parsed, never run.
     pub fn add_source(&mut self, path: &str, bytes: &[u8]) {
-        self.inputs.push(Input::source(path, scan::decode(bytes)));
+        self.inputs.push(Input::source(path, bytes));
     }
 
     /// Supplies a fact that the logs lack, such as `batch` = `8`. It overrides what they state.
@@ -128,6 +128,13 @@ impl Evidence {
     /// Adds evidence of a run that worked. The report says what changed, and that weighs in its causes.
     pub fn add_good_run(&mut self, good: Evidence) {
         self.inputs.push(Input::Good(good.inputs));
+    }
+
+    /// Takes all but the first `own` inputs for those of a run that worked. An earlier copy of the project has no
+    /// traceback to say which of its modules ran, so it is first added to the job that has one.
+    pub(crate) fn make_good(&mut self, own: usize) {
+        let good = self.inputs.split_off(own);
+        self.inputs.push(Input::Good(good));
     }
 
     /// Finds the failures and their causes, and any risks.

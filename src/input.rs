@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use crate::config::{File, Format, Project, pasted};
+use crate::config::{File, Format, Project, pasted, pickled};
 use crate::fact::Supplied;
 use crate::parse::ParsedLog;
 use crate::parse::traceback::Frame;
 use crate::place::file_name;
 use crate::scan::{self, Scanned};
 use crate::script;
-use crate::text::{self, Document};
+use crate::text;
 
 #[derive(Debug, Clone)]
 pub enum Input {
@@ -42,7 +42,8 @@ pub enum Input {
 }
 
 impl Input {
-    pub fn log(document: Document) -> Self {
+    #[cfg(feature = "cli")]
+    pub fn log(document: text::Document) -> Self {
         Self::Log(Box::new(ParsedLog::new(document)))
     }
 
@@ -76,7 +77,11 @@ impl Input {
     }
 
     /// What a source is: Python code, unless it is plainly something else.
-    pub fn source(path: &str, text: String) -> Self {
+    pub fn source(path: &str, bytes: &[u8]) -> Self {
+        if file_name(path) == pickled::NAME {
+            return Self::file(File::pickled(path, bytes));
+        }
+        let text = scan::decode(bytes);
         let command = || {
             text.split_whitespace()
                 .next()

@@ -25,6 +25,7 @@ mod error;
 mod evidence;
 mod fact;
 mod facts;
+mod folder;
 mod incident;
 mod input;
 mod libraries;

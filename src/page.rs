@@ -1,5 +1,6 @@
-//! What the web page needs besides the public API: the reports' wording, and an input's text. It may change.
+//! What the web page needs besides the public API: the reports' wording, an input's text, and folders. It may change.
 
+pub use crate::folder::{Folder, Sorted, sort_folder};
 pub use crate::render::scrub::report as scrubbed;
 use crate::render::words;
 pub use crate::render::words::{extent, fallout, no_failure, request};

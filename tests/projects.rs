@@ -112,6 +112,8 @@ fn neither_format_nor_layout_nor_way_in_changes_the_meaning() {
         {
             folder.has(&arguments, expected);
         }
+        folder.write(name, format!("```\n{}\n```\n", text.replace("  ", "\u{a0}\u{a0}")));
+        folder.has(&format!("crash.log {name}"), expected);
         let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
         folder.write(name, windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
         folder.has(&format!("crash.log {name}"), expected);
@@ -534,6 +536,31 @@ fn a_runs_folder_is_one_job() {
 }
 
 #[test]
+fn trainers_saved_arguments_are_read_without_being_unpickled() {
+    let string = |text: &str| [&[b'X', text.len() as u8, 0, 0, 0], text.as_bytes(), b"q\x07"].concat();
+    let entries: [(&str, &[u8]); 7] = [
+        ("output_dir", &string("batch_size")),
+        ("per_device_train_batch_size", b"M\x2c\x01"),
+        ("resume_from_checkpoint", b"N"),
+        ("optim", &[b"cos\nsystem\nq\x08", &*string("adafactor"), b"\x85q\x09R"].concat()),
+        ("gradient_checkpointing", b"\x88"),
+        ("_n_gpu", b"K\x04"),
+        ("per_device_train_batch_size", b"K\x01"),
+    ];
+    let pickle = entries.iter().flat_map(|(name, value)| [string(name), value.to_vec()].concat());
+    let bytes: Vec<u8> = b"PK\x03\x04X\x80\x02}(".iter().copied().chain(pickle).collect();
+    let folder = runs();
+    folder.write("runs/sft/checkpoint-1000/training_args.bin", &bytes);
+    let expected = "batch=300@runs/sft/checkpoint-1000/training_args.bin:1, optimizer=adafactor, uses.checkpointing=true, gpus=-";
+    folder.has("runs/sft", expected);
+    assert!(folder.json("triage runs/sft")["groups"].to_string().contains("300 samples at once"));
+    for length in (0..bytes.len()).step_by(23) {
+        folder.write("training_args.bin", &bytes[..length]);
+        assert_eq!(folder.run("crash.log training_args.bin").status.code(), Some(1));
+    }
+}
+
+#[test]
 fn a_good_run_may_be_a_runs_folder_a_configuration_or_the_project_as_it_was() {
     let folder = runs();
     let changed = |arguments: &str| {
@@ -558,6 +585,12 @@ fn a_good_run_may_be_a_runs_folder_a_configuration_or_the_project_as_it_was() {
     ] {
         folder.write(name, text);
     }
+    let code = |batch: u32| {
+        format!("train_loader = DataLoader(data, batch_size={batch}){}loss.backward()\n", "\n".repeat(39))
+    };
+    folder.write("old/train.py", code(8));
+    folder.write("new/train.py", code(16));
+    assert_eq!(changed("crash.log --source new --good old"), ["batch 8 → 16 (× 2)"]);
     for good in ["then", "then/b.yaml", "good.log"] {
         assert_eq!(
             changed(&format!("crash.log --source now --good {good}")),

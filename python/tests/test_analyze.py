@@ -60,3 +60,23 @@ def test_torch_is_never_imported() -> None:
     Path("torch.py").write_text("print('imported')")
     done = python(f"import whyoom\nwhyoom.install()\nprint(whyoom.analyze({LOG!r}).cause)")
     assert done.stdout == f"{CAUSE}\n"
+
+
+def test_a_runs_folder_a_configuration_and_a_good_run_are_evidence() -> None:
+    Path("run/.hydra").mkdir(parents=True)
+    Path("run/.hydra/config.yaml").write_text("data:\n  batch_size: 48\n")
+    Path("run/train.log").write_text(LOG)
+    Path("-now.yaml").write_text("batch_size: 48\n")
+    Path("then.sh").write_text("B=12\npython train.py --batch_size $B\n")
+    for report in (
+        whyoom.analyze(files=Path("run"), good="then.sh"),
+        whyoom.analyze(LOG, files=["-now.yaml"], good=[Path("then.sh")]),
+        whyoom.analyze(LOG, source="-now.yaml", good="then.sh"),
+    ):
+        assert report.failed
+        assert [(it["name"], it["before"], it["after"]) for it in report.data["changes"]] == [
+            ("batch", 12, 48)
+        ]
+        assert "batch 12 → 48" in report.text
+    with pytest.raises(TypeError, match="files="):
+        whyoom.analyze()

@@ -51,3 +51,9 @@ def test_its_own_trouble_is_one_message_after_the_error() -> None:
     assert done.stderr.count("Traceback") == 1
     assert done.stderr.index(MESSAGE) < done.stderr.index("whyoom could not")
     assert "whyoom.toml" in done.stderr
+
+
+def test_the_configuration_on_the_command_line_is_read() -> None:
+    Path("job.yaml").write_text("batch_size: [")
+    done = python(f"import sys; sys.argv = ['job.py', '--config=job.yaml']\n{INSTALL}{RAISE}")
+    assert "job.yaml:1 could not be parsed" in done.stderr

@@ -8,9 +8,11 @@ import subprocess
 import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Iterable, Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence, Union
 
 from whyoom._binary import WhyoomError, find_binary
+
+Paths = Union[str, "os.PathLike[str]", Iterable[Union[str, "os.PathLike[str]"]]]
 
 
 @dataclass(frozen=True)
@@ -57,22 +59,30 @@ class Report:
 
 
 def analyze(
-    text: str | bytes,
+    text: str | bytes | None = None,
     *,
-    source: str | os.PathLike[str] | Iterable[str | os.PathLike[str]] = (),
+    files: Paths = (),
+    source: Paths = (),
+    good: Paths = (),
     facts: Mapping[str, object] | None = None,
 ) -> Report:
     """Diagnoses the text of a log, a traceback or a notebook.
 
-    `source` is the job's code, as files or folders. `facts` supplies what the text lacks, such as
-    `{"batch": 8}`. Raises `WhyoomError` if the text is empty or binary, or an argument is wrong.
+    `files` are more of the job's logs, its configurations and launch script, or its run's folder. `source` is
+    its project, as files or folders. `good` is a run that worked. `facts` supplies what all these lack,
+    such as `{"batch": 8}`. Raises `WhyoomError` if the text is empty or binary, or an argument is wrong.
     """
-    if not isinstance(text, (str, bytes)):
-        raise TypeError(f"analyze() takes the log's content as str or bytes, not {type(text).__name__}")
-    paths = [source] if isinstance(source, (str, os.PathLike)) else source
-    options = [f"--source={os.fspath(path)}" for path in paths]
+    named = _paths(files)
+    if not isinstance(text, (str, bytes)) and (text is not None or not named):
+        given = type(text).__name__
+        raise TypeError(f"analyze() takes the log's content as str or bytes, not {given}; paths go in files=")
+    options = [f"--source={path}" for path in _paths(source)] + [f"--good={path}" for path in _paths(good)]
     options += [f"--fact={name}={_fact_value(value)}" for name, value in (facts or {}).items()]
-    return run_program(text, options)
+    return run_program(text or b"", options, files=named if text is None or not named else [*named, "-"])
+
+
+def _paths(paths: Paths) -> list[str]:
+    return [os.fspath(path) for path in ([paths] if isinstance(paths, (str, os.PathLike)) else paths)]
 
 
 def _fact_value(value: object) -> str:
@@ -80,25 +90,32 @@ def _fact_value(value: object) -> str:
 
 
 def run_program(
-    text: str | bytes, options: Sequence[str], *, color: bool = False, timeout: float | None = None
+    text: str | bytes,
+    options: Sequence[str],
+    *,
+    files: Sequence[str] = (),
+    color: bool = False,
+    timeout: float | None = None,
 ) -> Report:
     content = text.encode("utf-8", "replace") if isinstance(text, str) else text
     try:
         with tempfile.TemporaryDirectory(prefix="whyoom-") as folder:
-            json_path = Path(folder, "report.json")
+            json_path, text_path = Path(folder, "report.json"), Path(folder, "report.txt")
             # Named in full, since a project's configuration may choose otherwise.
             fixed = [
                 "--format=text",
                 f"--color={'always' if color else 'never'}",
                 f"--output=json={json_path}",
             ]
-            command = [find_binary(), *fixed, *options]
+            inputs = [f"--output=text={text_path}", "--", *files] if files else []
+            command = [find_binary(), *fixed, *options, *inputs]
             done = subprocess.run(command, input=content, capture_output=True, timeout=timeout, check=False)
             if done.returncode not in (0, 1):
                 message = done.stderr.decode("utf-8", "replace").strip()
                 raise WhyoomError(message or f"whyoom ended with status {done.returncode}")
             # With `tee` in the configuration, standard output only repeats the input.
-            printed = done.stderr if done.stdout == content else done.stdout
+            streamed = done.stderr if done.stdout == content else done.stdout
+            printed = text_path.read_bytes() if files else streamed
             return Report(printed.decode("utf-8", "replace"), json.loads(json_path.read_bytes()))
     except (OSError, subprocess.TimeoutExpired) as error:
         raise WhyoomError(f"whyoom could not run: {error}") from error

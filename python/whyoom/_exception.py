@@ -39,9 +39,11 @@ def _chain(error: BaseException) -> Iterator[BaseException]:
             pending += [link.__cause__, link.__context__, *(members if isinstance(members, tuple) else ())]
 
 
-def diagnose(text: str, files: Sequence[str], *, color: bool, facts: Sequence[str] = ()) -> Report:
-    """Diagnoses `text`, reading those of `files` that are the user's own code."""
-    options = [f"--source={_shortest(file)}" for file in files if _is_users_code(file)]
+def diagnose(
+    text: str, files: Sequence[str], *, color: bool, facts: Sequence[str] = (), configs: Sequence[str] = ()
+) -> Report:
+    """Diagnoses `text`, reading `configs` and those of `files` that are the user's own code."""
+    options = [f"--source={_shortest(file)}" for file in [*filter(_is_users_code, files), *configs]]
     options += [f"--fact={fact}" for fact in facts]
     return run_program(text, options, color=color, timeout=_TIMEOUT_SECONDS)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import shlex
 import sys
 import threading
@@ -10,6 +11,7 @@ from types import TracebackType
 
 from whyoom import _exception, _probe
 
+_MAX_CONFIG_BYTES = 2 << 20
 _installed = False
 
 
@@ -41,6 +43,13 @@ def install() -> None:
     sys.excepthook, threading.excepthook = in_main, in_thread
 
 
+def _configs() -> list[str]:
+    """The files that the script's arguments name, and that may be its configuration."""
+    values = (argument.rpartition("=")[2] for argument in sys.argv[1:])
+    named = (path for path in values if path.endswith((".yaml", ".yml", ".json", ".toml")))
+    return [path for path in named if os.access(path, os.R_OK) and os.path.getsize(path) <= _MAX_CONFIG_BYTES]
+
+
 def _explain(error: BaseException | None) -> None:
     if not isinstance(error, Exception):
         return
@@ -50,7 +59,7 @@ def _explain(error: BaseException | None) -> None:
             # The options on the command line are evidence too.
             text = f"$ python {shlex.join(sys.argv)}\n{_exception.as_text(error)}"
             color = _exception.wants_color(sys.stderr)
-            report = _exception.diagnose(text, _exception.frame_files(error), color=color)
+            report = _exception.diagnose(text, _exception.frame_files(error), color=color, configs=_configs())
             message = f"\n{report}" if report.data["incidents"] else ""
         except Exception as problem:
             message = f"\nwhyoom could not look at this error: {problem}\n"

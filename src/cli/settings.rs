@@ -10,6 +10,7 @@ use super::error::CliError;
 use super::gate::Gate;
 use super::input::{self, read_whole};
 use super::sources;
+use crate::input::Inputs;
 use crate::render::Format;
 use crate::rules::MAX_RULE_BYTES;
 use crate::{Evidence, Report, Rules};
@@ -19,9 +20,12 @@ pub struct Settings {
     /// The built-in rules, with those of `--rules`.
     pub rules: Rules,
     pub sources: Vec<PathBuf>,
+    /// The user named no source, so a job without a failure is not worth a search of the folder.
+    pub is_source_assumed: bool,
     source_listing: OnceLock<sources::Listing>,
     /// What `--good` names, read once for all jobs.
-    good: Option<Evidence>,
+    good: Option<(Evidence, Vec<PathBuf>)>,
+    good_listing: OnceLock<sources::Listing>,
     /// Each name once. All are known to be valid.
     pub facts: Vec<FactArg>,
     pub format: Format,
@@ -60,7 +64,9 @@ impl Settings {
         let settings = Self {
             rules,
             good,
+            good_listing: OnceLock::new(),
             sources,
+            is_source_assumed: false,
             source_listing: OnceLock::new(),
             facts,
             format: args.format.or(config.format).unwrap_or_default(),
@@ -100,9 +106,17 @@ impl Settings {
 
     /// Adds the user's sources and facts to one job's logs.
     pub fn complete(&self, mut evidence: Evidence) -> Result<Evidence, CliError> {
-        sources::attach(&mut evidence, &self.sources, &self.source_listing)?;
+        if let Some((good, projects)) = &self.good {
+            let own = evidence.inputs.len();
+            sources::attach(&mut evidence, projects, &self.good_listing)?;
+            evidence.merge(good.clone());
+            evidence.make_good(own);
+        }
+        let has_failure = || Inputs::sort(&evidence.inputs).logs.iter().any(|log| !log.found.is_empty());
+        if !self.is_source_assumed || has_failure() {
+            sources::attach(&mut evidence, &self.sources, &self.source_listing)?;
+        }
         add_facts(&mut evidence, &self.facts)?;
-        self.good.iter().for_each(|good| evidence.add_good_run(good.clone()));
         Ok(evidence)
     }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use super::layout::LAYOUTS;
 use super::tree::Fault;
-use super::{Node, Text, json, python, toml, yaml};
+use super::{Node, Text, json, pickled, python, toml, yaml};
 use crate::place::file_name;
 use crate::toml_hint::paste_hint;
 use crate::{scan, size};
@@ -89,6 +89,16 @@ impl File {
         file
     }
 
+    /// Trainer's saved arguments, which have no lines to cite or to show.
+    pub fn pickled(path: &str, bytes: &[u8]) -> Self {
+        let file = Self::empty(path, Format::Yaml, 1);
+        file.text.get_or_init(|| match bytes.len() <= MAX_BYTES {
+            true => Ok(Text::lineless(file.path.clone(), pickled::as_yaml(bytes))),
+            false => Err(file.too_large()),
+        });
+        file
+    }
+
     /// A file in a folder. `open` is called at most once, and its error is a reason.
     pub fn unopened(
         path: &str,
@@ -105,12 +115,14 @@ impl File {
 
     fn accept(&self, content: String) -> Result<Arc<Text>, String> {
         match () {
-            () if content.len() > MAX_BYTES => {
-                Err(self.unread(&format!("it is larger than {}", size::show(MAX_BYTES as u64))))
-            }
+            () if content.len() > MAX_BYTES => Err(self.too_large()),
             () if content.contains('\0') => Err(self.unread("it is not text")),
-            () => Ok(Text::new(self.path.clone(), content)),
+            () => Ok(Text::new(self.path.clone(), undamaged(&content))),
         }
+    }
+
+    fn too_large(&self) -> String {
+        self.unread(&format!("it is larger than {}", size::show(MAX_BYTES as u64)))
     }
 
     fn unread(&self, reason: &str) -> String {
@@ -148,7 +160,7 @@ impl File {
         };
         let mut lines = text.content.lines().map(str::trim).filter(|line| !line.is_empty());
         let first = lines.next().unwrap_or_default();
-        !first.starts_with(['{', '/', '`'])
+        !first.starts_with(['{', '/'])
             || first.ends_with('}') && lines.next().is_some_and(|next| next.starts_with('{'))
     }
 
@@ -158,6 +170,13 @@ impl File {
             || self.format == Format::Yaml
                 && self.tree().is_ok_and(|tree| tree.child(super::layout::WANDB).is_some())
     }
+}
+
+/// Without what copying from a page or a chat adds. Every character keeps its line and its column.
+pub(super) fn undamaged(content: &str) -> String {
+    let line =
+        |line: &str| if line.starts_with("```") { "\n".to_owned() } else { line.replace('\u{a0}', " ") };
+    content.split_inclusive('\n').map(line).collect()
 }
 
 impl fmt::Debug for File {

@@ -9,6 +9,7 @@ mod interpolate;
 mod json;
 pub mod layout;
 pub mod pasted;
+pub mod pickled;
 mod project;
 mod python;
 pub mod runs;

@@ -6,25 +6,26 @@ use super::{Format, Node, Text, extract, interpolated, layout};
 use crate::settings::{Origin, Setting};
 use crate::text::{Label, Line};
 
-/// How far a block may reach from a setting in it, and how many lines of one log are parsed.
+/// How far a block may reach from a setting in it, how many lines of one log are parsed, and around how many
+/// settings a block is sought.
 const MAX_REACH: usize = 1500;
 const MAX_LINES: usize = 20_000;
-const MAX_BLOCKS: usize = 64;
+const MAX_TRIES: usize = 256;
 /// A few lines of `name: value` may be anything, and are read as well one by one.
 const FEWEST_LINES: usize = 3;
 
 /// Takes the settings that were read line by line, each with its line's index, and replaces those in any block
 /// that parses.
 pub fn refine(lines: &[&Line], by_line: Vec<(usize, Setting)>) -> Vec<(usize, Setting)> {
-    let (mut refined, mut spent, mut blocks) = (Vec::<(usize, Setting)>::new(), 0, 0);
+    let (mut refined, mut spent, mut tries) = (Vec::<(usize, Setting)>::new(), 0, 0);
     let (mut parsed_to, mut tried_to) = (0, 0);
     for (at, setting) in by_line {
         // Only an option that the table lists has a spelling.
         let is_option = !setting.spelling.is_empty();
-        if is_option && at >= tried_to && spent < MAX_LINES && blocks < MAX_BLOCKS {
-            tried_to = at + 1;
+        if is_option && at >= tried_to && spent < MAX_LINES && tries < MAX_TRIES {
+            (tried_to, tries) = (at + 1, tries + 1);
             for (range, format) in candidates(lines, at, parsed_to) {
-                (spent, blocks) = (spent + range.len(), blocks + 1);
+                spent += range.len();
                 tried_to = tried_to.max(if format == Format::Json { 0 } else { range.end });
                 if let Some(tree) = parse(&lines[range.clone()], format) {
                     // What stands by itself is a file that someone pasted, which a flag may override.
@@ -46,6 +47,7 @@ pub fn refine(lines: &[&Line], by_line: Vec<(usize, Setting)>) -> Vec<(usize, Se
 
 /// The format of a text that is a configuration from its first line to its last.
 pub fn whole(content: &str) -> Option<Format> {
+    let content = &super::file::undamaged(content);
     let first =
         content.lines().find(|line| !line.trim().is_empty() && !line.trim_start().starts_with(['#', '-']))?;
     let format = match first.trim_start() {

@@ -75,6 +75,7 @@ impl Runs {
         }
     }
 
+    #[cfg(feature = "cli")]
     pub fn folders(&self) -> impl Iterator<Item = &str> {
         self.0.keys().map(String::as_str)
     }

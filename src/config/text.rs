@@ -24,6 +24,12 @@ impl Text {
         Self::placed(name, content, Vec::new())
     }
 
+    /// What was read out of a binary file. All of it is cited as that file's first line.
+    pub fn lineless(name: Arc<str>, content: String) -> Arc<Self> {
+        let places = vec![Place { file: name.clone(), cell: None, line: 1 }; content.lines().count() + 1];
+        Self::placed(name, content, places)
+    }
+
     /// Lines of a log, each with the part of it that counts.
     pub fn pasted<'a>(lines: impl IntoIterator<Item = (&'a Line, &'a str)>) -> Arc<Self> {
         let (mut content, mut places) = (String::new(), Vec::new());

@@ -11,6 +11,9 @@ use crate::settings::names::plain;
 pub const MAX_DEPTH: usize = 64;
 pub const MAX_NODES: usize = 200_000;
 
+/// How many of a section's keys are tried as another spelling of an option.
+const MAX_NAMESAKES: usize = 500;
+
 /// Stands in a text for the part that only running the job would tell.
 pub const UNKNOWN: char = '\0';
 
@@ -166,7 +169,9 @@ impl Node {
                 for (key, node) in *theirs {
                     // `--batch-size` sets `batch_size`.
                     let namesake = || {
-                        node.option.as_ref().and_then(|_| own.keys().position(|it| plain(it) == plain(&key)))
+                        node.option.as_ref().and_then(|_| {
+                            own.keys().take(MAX_NAMESAKES).position(|it| plain(it) == plain(&key))
+                        })
                     };
                     match own.get_index_of(&key).or_else(namesake) {
                         Some(index) => own[index].merge(node),

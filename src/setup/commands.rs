@@ -14,12 +14,15 @@ use crate::script::{self, Caller, Launch, Program};
 use crate::settings::Settings;
 use crate::text::{Label, Line};
 
-/// `docs/projects.md` states this for users.
+/// `docs/projects.md` states these for users.
 const MAX_SCRIPTS: usize = 2000;
+const MAX_FOLLOWED: usize = 256;
 /// How many commands of one log are read, and how many lines each may have or be preceded by.
 const MAX_TYPED: usize = 32;
 const MAX_LINES: usize = 200;
 const PREAMBLE_LINES: usize = 60;
+/// How many lines that mention a launcher are looked at.
+const MAX_SUSPECTS: usize = 2000;
 
 /// A line without one of these starts no job.
 static COMMANDS: Stems = Stems::new(&[
@@ -160,11 +163,14 @@ fn outermost(mut launches: Vec<Launch>) -> Vec<Launch> {
 /// The launches of the project's scripts that mention the failing program, or a script that does.
 fn search(files: &Files<'_>, frames: &[Frame]) -> Vec<Launch> {
     let scripts: Vec<&File> = files.found(&[Format::Shell]).collect();
-    if scripts.len() > MAX_SCRIPTS {
+    let too_many = |count: usize| {
         files.note(format!(
-            "There are more than {MAX_SCRIPTS} scripts, so none was read. Name the one that started this run."
+            "{count} scripts may have started this run, so none was followed. Name the one that did."
         ));
-        return Vec::new();
+        Vec::new()
+    };
+    if scripts.len() > MAX_SCRIPTS {
+        return too_many(scripts.len());
     }
     let entries = frames.iter().filter(|frame| frame.is_users || frame.function == "<module>");
     let stems = entries
@@ -180,18 +186,21 @@ fn search(files: &Files<'_>, frames: &[Frame]) -> Vec<Launch> {
         scripts.iter().copied().filter(mentions).collect()
     };
     names.extend(mention(&names).into_iter().take(16).map(|script| file_name(&script.path)));
-    mention(&names).into_iter().flat_map(|script| launches_of(files, script)).collect()
+    match mention(&names) {
+        scripts if scripts.len() > MAX_FOLLOWED => too_many(scripts.len()),
+        scripts => scripts.into_iter().flat_map(|script| launches_of(files, script)).collect(),
+    }
 }
 
 /// The commands among a log's lines, each with the jobs that it starts.
 fn typed(files: &Files<'_>, scene: &Scene<'_>) -> Vec<(Range<usize>, Vec<Launch>)> {
     let (lines, mut found, mut tried) = (&scene.lines, Vec::<(Range<usize>, _)>::new(), 0);
-    for (at, line) in lines.iter().enumerate() {
-        if tried == MAX_TYPED
-            || line.label == Label::Frame
-            || !COMMANDS.occur_in(&line.text)
-            || found.last().is_some_and(|(last, _)| at < last.end)
-        {
+    let suspects = lines
+        .iter()
+        .enumerate()
+        .filter(|(_, line)| line.label != Label::Frame && COMMANDS.occur_in(&line.text));
+    for (at, line) in suspects.take(MAX_SUSPECTS) {
+        if tried == MAX_TYPED || found.last().is_some_and(|(last, _)| at < last.end) {
             continue;
         }
         let Some(command) = command_in(line) else { continue };

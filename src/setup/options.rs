@@ -6,6 +6,9 @@ use crate::config::{Node, Value};
 use crate::script::Word;
 use crate::settings::names::{look_up, plain};
 
+/// What goes on beyond this is a list of files.
+const MAX_ARGUMENTS: usize = 1000;
+
 #[derive(Debug, Default)]
 pub struct Options {
     pub set: Vec<Override>,
@@ -30,7 +33,7 @@ impl Override {
 impl Options {
     /// `aliases` are the short flags that the code defines, each with its long name.
     pub fn read(arguments: &[Word], aliases: &[(String, String)]) -> Self {
-        let (mut options, mut rest) = (Self::default(), arguments);
+        let (mut options, mut rest) = (Self::default(), &arguments[..arguments.len().min(MAX_ARGUMENTS)]);
         while let Some((word, after)) = rest.split_first() {
             rest = after;
             let (typed, attached) = match word.text.split_once('=') {

@@ -1,8 +1,8 @@
 /** Inputs for the tests and the benchmark. */
 
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { at } from "./paths.ts";
 
 export function fixture(path: string): string {
@@ -26,6 +26,17 @@ export function temporary(name: string, content: string | Uint8Array): string {
     scratch = folder;
   }
   const path = join(mkdtempSync(join(scratch, "file-")), name);
+  mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, content);
   return path;
+}
+
+/** The same for a folder, whose files are given by their paths within it. */
+export function temporaryFolder(name: string, files: Record<string, string>): string {
+  const folder = dirname(temporary(`${name}/.keep`, ""));
+  for (const [path, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, path)), { recursive: true });
+    writeFileSync(join(folder, path), content);
+  }
+  return folder;
 }

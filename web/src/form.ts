@@ -1,6 +1,7 @@
-/** The two text boxes and the files: what the user gave, as the worker's inputs. */
+/** The text boxes and the files: what the user gave, as the worker's inputs. */
 
 import { button, byId, h, show, styled } from "./dom.ts";
+import { chosenFolder, droppedFolder, isFolder, type Picked } from "./folders.ts";
 import type { Input } from "./protocol.ts";
 
 /** `typed` is one of many small edits. `replaced` means another job, to which earlier answers do not apply. */
@@ -17,12 +18,12 @@ class TextBox {
   readonly element: HTMLTextAreaElement;
   name: string;
   #input: Input | undefined;
-  readonly kind: Input["kind"];
+  readonly #role: "log" | "code" | "good";
   readonly #defaultName: string;
 
-  constructor(kind: Input["kind"], name: string) {
-    this.element = byId(kind, HTMLTextAreaElement);
-    this.kind = kind;
+  constructor(role: "log" | "code" | "good", name: string) {
+    this.element = byId(role, HTMLTextAreaElement);
+    this.#role = role;
     this.name = this.#defaultName = name;
   }
 
@@ -44,7 +45,8 @@ class TextBox {
   input(): Input[] {
     const text = this.element.value;
     if (text.trim() === "") return [];
-    this.#input ??= { key: ++keys, name: this.name, kind: this.kind, content: new Blob([text]) };
+    const kind = this.#role === "code" ? "code" : "log";
+    this.#input ??= { key: ++keys, name: this.name, kind, good: this.#role === "good", content: new Blob([text]) };
     return [this.#input];
   }
 
@@ -59,9 +61,19 @@ class TextBox {
   }
 }
 
+function watchPicker(buttonId: string, id: string, take: (files: File[]) => void): void {
+  const picker = byId(id, HTMLInputElement);
+  byId(buttonId, HTMLElement).addEventListener("click", () => picker.click());
+  picker.addEventListener("change", () => {
+    take([...(picker.files ?? [])]);
+    picker.value = "";
+  });
+}
+
 export class Form {
   readonly #log = new TextBox("log", "pasted.log");
   readonly #code = new TextBox("code", "pasted.py");
+  readonly #good = new TextBox("good", "worked.log");
   #files: Input[] = [];
   #exampleLog = "";
   #exampleCode: string | undefined;
@@ -74,13 +86,10 @@ export class Form {
     this.#onChange = onChange;
     this.#watchBox(this.#log);
     this.#watchBox(this.#code);
+    this.#watchBox(this.#good);
     this.#watchDrops();
-    const picker = byId("files", HTMLInputElement);
-    byId("pick", HTMLElement).addEventListener("click", () => picker.click());
-    picker.addEventListener("change", () => {
-      this.#addFiles([...(picker.files ?? [])]);
-      picker.value = "";
-    });
+    watchPicker("pick", "files", (files) => this.#add(files));
+    watchPicker("pick-folder", "folder", (files) => this.#add([], chosenFolder(files)));
     byId("clear", HTMLElement).addEventListener("click", () => {
       this.fill("");
       this.#log.element.focus();
@@ -88,7 +97,7 @@ export class Form {
   }
 
   inputs(): Input[] {
-    return [...this.#log.input(), ...this.#files, ...this.#code.input()];
+    return [...this.#log.input(), ...this.#files, ...this.#code.input(), ...this.#good.input()];
   }
 
   /** Replaces everything. */
@@ -98,6 +107,7 @@ export class Form {
     this.#exampleCode = code?.text;
     this.#log.set(log);
     this.#code.set(code?.text ?? "", code?.name);
+    this.#good.set("");
     byId("code-box", HTMLDetailsElement).open = code !== undefined;
     this.#changed("replaced");
   }
@@ -109,7 +119,7 @@ export class Form {
 
   /** Marks a line in the box that holds it, if one does, and unmarks any other. */
   mark(place?: { file: string; line: number; cell: number | null }): void {
-    for (const box of [this.#log, this.#code]) {
+    for (const box of [this.#log, this.#code, this.#good]) {
       box.mark(place?.file === box.name && place.cell === null ? place.line : undefined);
     }
   }
@@ -124,7 +134,7 @@ export class Form {
       // Office programs put a picture of the copied text beside it.
       else if (files.length === 0 || (text !== "" && files[0]?.type.startsWith("image/"))) return;
       event.preventDefault();
-      this.#addFiles(files);
+      this.#add(files, [], box === this.#good);
     });
     element.addEventListener("beforeinput", () => {
       replacesAll = element.textLength > 0 && element.selectionEnd - element.selectionStart === element.textLength;
@@ -156,32 +166,42 @@ export class Form {
     cover.addEventListener("dragleave", () => {
       cover.hidden = true;
     });
-    addEventListener("drop", (event) => {
+    addEventListener("drop", async (event) => {
       cover.hidden = true;
       if (!hasFiles(event)) return;
       event.preventDefault();
-      this.#addFiles([...(event.dataTransfer?.files ?? [])]);
+      // The items are gone once the event has been handled, so they are taken before any waiting.
+      const items = [...(event.dataTransfer?.items ?? [])].filter(({ kind }) => kind === "file");
+      const dropped = items.map((item) => ({ entry: item.webkitGetAsEntry(), file: item.getAsFile() }));
+      const files = dropped.flatMap(({ entry, file }) => (file && !isFolder(entry) ? [file] : []));
+      const folders = dropped.map(({ entry }) => entry).filter(isFolder);
+      this.#add(files, await Promise.all(folders.map(droppedFolder)));
     });
   }
 
-  #addFiles(files: File[]): void {
+  #add(files: File[], folders: Picked[] = [], good = false): void {
+    if (files.length + folders.length === 0) return;
     // The user's own files take the place of an example, which is another job.
-    if (files.length > 0 && this.#log.element.value === this.#exampleLog && this.#exampleLog !== "") this.fill("");
+    if (this.#log.element.value === this.#exampleLog && this.#exampleLog !== "") this.fill("");
     for (const file of files) {
       const kind = /\.pyw?$/i.test(file.name) && file.size <= CODE_LIMIT ? "code" : "log";
       // The same log again would count its failures twice, and a script of the same name is its newer version.
-      this.#files = this.#files.filter(({ content }) => {
+      this.#files = this.#files.filter((other) => {
+        const content = other.kind !== "folder" && !other.good === !good && other.content;
         if (!(content instanceof File) || content.name !== file.name) return true;
         return kind === "log" && (content.size !== file.size || content.lastModified !== file.lastModified);
       });
-      this.#files.push({ key: ++keys, name: this.#unusedName(file.name), kind, content: file });
+      this.#files.push({ key: ++keys, name: this.#unusedName(file.name), kind, good, content: file });
     }
-    if (files.length > 0) this.#changed("added");
+    for (const { name, files } of folders) {
+      this.#files.push({ key: ++keys, name: this.#unusedName(name), kind: "folder", good, files });
+    }
+    this.#changed("added");
   }
 
   /** Each rank's folder has its own `stderr.log`, and reports cite files by name. */
   #unusedName(name: string): string {
-    const taken = new Set([this.#log, this.#code, ...this.#files].map((input) => input.name));
+    const taken = new Set([this.#log, this.#code, this.#good, ...this.#files].map((input) => input.name));
     let candidate = name;
     for (let copy = 2; taken.has(candidate); copy++) candidate = name.replace(/(\.[^.]*)?$/, ` (${copy})$1`);
     return candidate;
@@ -198,12 +218,25 @@ export class Form {
     if (known) return known;
     const label = h("span", "hint");
     this.#sizeLabels.set(file, label);
+    if (file.kind === "folder") {
+      label.append(`${file.files.length.toLocaleString("en")} file${file.files.length === 1 ? "" : "s"}`);
+      return label;
+    }
     // If the worker has failed, the answer says so.
     this.#showSize(file.content.size).then(
       (text) => label.append(text),
       () => {},
     );
     return label;
+  }
+
+  #goodSwitch(file: Input): HTMLElement {
+    const box = h("input", { type: "checkbox", checked: file.good, "aria-label": `Worked: ${file.name}` });
+    box.addEventListener("change", () => {
+      file.good = box.checked;
+      this.#onChange("added");
+    });
+    return h("label", { class: "worked", title: "It is from a run that worked" }, box, "Worked");
   }
 
   #changed(change: Change): void {
@@ -213,6 +246,7 @@ export class Form {
         "",
         h("span", "file-name", file.name),
         this.#sizeLabel(file),
+        this.#goodSwitch(file),
         button({ class: "quiet", "aria-label": `Remove ${file.name}` }, "Remove", () => this.#removeFile(file)),
       ),
     );

@@ -2,13 +2,16 @@
 
 import type { Excerpt, Report, RuleInfo, Wording } from "whyoom";
 
-export interface Input {
+/** A file, with its path within a folder. */
+export type Entry = [path: string, content: Blob];
+
+export type Input = {
   /** Changes whenever the content does, so that the worker reads each input once. */
   key: number;
   name: string;
-  kind: "log" | "code";
-  content: Blob;
-}
+  /** It is evidence of a run that worked. */
+  good?: boolean;
+} & ({ kind: "log" | "code"; content: Blob } | { kind: "folder"; files: Entry[] });
 
 export interface Job {
   inputs: Input[];

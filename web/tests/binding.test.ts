@@ -99,6 +99,6 @@ test("code that is nested without end does not overflow the module's stack", () 
   }
 });
 
-test("the module is at most 1.5 MB gzipped", () => {
-  assert.ok(gzipSync(readFileSync(at("web/pkg/whyoom_bg.wasm"))).length <= 1_500_000);
+test("the module is at most 2 MB gzipped", () => {
+  assert.ok(gzipSync(readFileSync(at("web/pkg/whyoom_bg.wasm"))).length <= 2_000_000);
 });

@@ -10,7 +10,7 @@ import type { BrowserContextOptions, Locator, Page } from "playwright-core";
 import { analyze, Rules, showSize } from "../pkg/node.js";
 import { answered, drop, paste, serve } from "../scripts/browser.ts";
 import { examples } from "../scripts/examples.ts";
-import { chatter, fixture, temporary } from "../scripts/logs.ts";
+import { chatter, fixture, temporary, temporaryFolder } from "../scripts/logs.ts";
 import { at } from "../scripts/paths.ts";
 import { sentence } from "../src/format.ts";
 
@@ -166,11 +166,78 @@ describe("dropping", () => {
 
   pageTest("bad files names each, and keeps the paste and its answer", async (page) => {
     await paste(page, CRASH);
-    await drop(page, at("docs/web.png"), temporary("empty.log", ""), at("fixtures"));
+    await drop(page, at("docs/web.png"), temporary("empty.log", ""), temporaryFolder("pictures", { "a.png": "" }));
     await assertCause(page, "input-too-large");
     const problems = await page.getByRole("alert").innerText();
-    assert.match(problems, /web\.png is not a text log.*empty\.log is empty.*fixtures could not be read/s);
+    assert.match(problems, /web\.png is not a text log.*empty\.log is empty.*pictures holds no run/s);
     assert.equal(await page.locator("#log").inputValue(), CRASH);
+  });
+});
+
+describe("a project", () => {
+  const crash = `Traceback (most recent call last):
+  File "/srv/birds/train.py", line 2, in <module>
+    loss.backward()
+RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 15.77 GiB total capacity; 14.60 GiB already allocated; 10.00 MiB free; 14.72 GiB reserved in total by PyTorch)
+`;
+  const project = {
+    "train.py": "import torch\nloss.backward()\n",
+    "run.sh": "python train.py --config configs/big.yaml\n",
+    "configs/base.yaml": "seed: 1\nbatch_size: 96\n",
+    "configs/big.yaml": "_base_: base.yaml\n",
+    "configs/unused.yaml": "batch_size: 1\n",
+    "venv/site-packages/x/run.sh": "python train.py --batch_size 2\n",
+  };
+  const run = (batch: number, log: string) => ({
+    "files/output.log": log,
+    "files/wandb-metadata.json": `{"program": "train.py", "args": ["--batch_size", "${batch}"]}`,
+  });
+  const findings = (page: Page) => page.locator("#findings").innerText();
+
+  pageTest("dropped as a folder gives the setting that the run used, and shows its line", async (page) => {
+    await paste(page, crash);
+    await drop(page, temporaryFolder("birds", { ...project, "old.log": "batch_size: 3\n" }));
+    await assertCause(page, "batch-too-large");
+    const chip = page.getByRole("button", { name: "birds/configs/base.yaml, line 2" }).first();
+    assert.equal(await marked(page, chip), "batch_size: 96");
+  });
+
+  pageTest(
+    "chosen as a folder works from the disk too, with the log that it holds",
+    async (page) => {
+      await page.locator("#folder").setInputFiles(temporaryFolder("birds", { ...project, "crash.log": crash }));
+      await page.locator("#file-list li").waitFor();
+      await assertCause(page, "batch-too-large");
+      assert.match(await findings(page), /96 samples at once/);
+    },
+    undefined,
+    SINGLE_FILE,
+  );
+
+  pageTest("takes its configuration as a file or in the code box, and its script too", async (page) => {
+    await paste(page, crash);
+    for (const [text, batch] of [
+      ["data:\n  batch_size: 40\n", 40],
+      ["#!/bin/bash\nB=56\npython train.py --batch_size $B\n", 56],
+    ] as const) {
+      await paste(page, text, "#code");
+      await page.getByText(`${batch} samples at once`).waitFor();
+    }
+    await paste(page, "import torch", "#code");
+    await drop(page, temporary("sft.toml", "[train]\nbatch_size = 72\n"));
+    await page.getByText("72 samples at once").waitFor();
+  });
+
+  pageTest("is compared with a run that worked, ticked or pasted", async (page) => {
+    await drop(page, temporaryFolder("run-2", run(48, crash)), temporaryFolder("run-1", run(12, "step 9 loss 0.1\n")));
+    await page.getByRole("checkbox", { name: "Worked: run-1" }).check();
+    await page.getByText("Batch 12 → 48 (× 4)").waitFor();
+    await page.getByRole("button", { name: "Remove run-1" }).click();
+    await page.getByText("A run that worked").click();
+    await page.locator("#good").fill("python train.py --batch_size 16");
+    await page.getByText("Batch 16 → 48 (× 3)").waitFor();
+    await page.getByRole("button", { name: "Remove run-2" }).click();
+    await page.getByText("Add the run that failed").waitFor();
   });
 });
 

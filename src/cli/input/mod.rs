@@ -13,6 +13,8 @@ use self::folder::Contents;
 use self::live::Tee;
 pub use self::whole::read_whole;
 use super::pipe::read_some;
+use crate::config::pickled;
+use crate::input::Input;
 use crate::scan::FULL_BYTES;
 use crate::{Evidence, InputError, LogReader, Rules};
 
@@ -62,8 +64,8 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
     }
 }
 
-/// Reads what `--good` names. A folder that is no run's is the project as it then was, with its logs.
-pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<Evidence, InputError> {
+/// Reads what `--good` names. Also gives the folders that are no run's, but the project as it then was.
+pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<(Evidence, Vec<PathBuf>), InputError> {
     if paths.iter().any(|path| path == Path::new("-")) {
         let reason = "--good takes a file or a folder, since standard input is the failed run's".to_owned();
         return Err(InputError::Unreadable { name: "-".to_owned(), reason });
@@ -79,10 +81,8 @@ pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<Evidence, InputErro
         }
     }
     let options = ReadOptions { tee: false, progress: false };
-    let mut evidence =
-        if files.is_empty() { Evidence::default() } else { read_job(&files, rules, &options)? };
-    super::sources::attach(&mut evidence, &projects, &Default::default())?;
-    Ok(evidence)
+    let evidence = if files.is_empty() { Evidence::default() } else { read_job(&files, rules, &options)? };
+    Ok((evidence, projects))
 }
 
 /// Among how many files the budget of memory must be shared.
@@ -98,6 +98,9 @@ fn read_file(
     options: &ReadOptions,
 ) -> Result<Evidence, InputError> {
     let name = path.display().to_string();
+    if path.ends_with(pickled::NAME) {
+        return Ok(Evidence { inputs: vec![Input::source(&name, &super::sources::read(path)?)] });
+    }
     let file = File::open(path).map_err(|error| unreadable(&name, &error))?;
     let reader = LogReader::one_of(files, &name, &rules.triggers());
     match file.metadata() {

@@ -38,6 +38,7 @@ pub fn run(args: &RunArgs, common: &CommonArgs) -> ExitCode {
     }
     if settings.sources.is_empty() {
         settings.sources.push(PathBuf::from("."));
+        settings.is_source_assumed = true;
     }
     match supervise(args, &settings) {
         // An exit code on Windows does not fit an `ExitCode`.

@@ -10,7 +10,9 @@ use super::junit::{self, FailedTest};
 use super::report::{FileError, Job, JobStatus};
 use crate::cli::settings::Settings;
 use crate::cli::{input, pipe};
+use crate::config::{self, pickled};
 use crate::input::Input;
+use crate::place::file_name;
 use crate::report::Incident;
 use crate::scan::{self, Scanned};
 use crate::{Evidence, InputError, LogReader, Report, size};
@@ -57,7 +59,9 @@ impl<'a> Examiner<'a> {
             _ => input::large_files(&parts.iter().map(Part::size).collect::<Vec<_>>()),
         };
         let (mut logs, mut otherwise) = (Vec::new(), JobStatus::NoFailure);
-        for part in parts {
+        let (saved, printed): (Vec<_>, Vec<_>) =
+            parts.iter().partition(|part| file_name(&part.name) == pickled::NAME);
+        for part in printed {
             match self.scan(part, sharing) {
                 Ok(scanned) => logs.extend(scanned),
                 Err(error) => {
@@ -69,7 +73,13 @@ impl<'a> Examiner<'a> {
         let files = parts.iter().map(|part| part.name.clone()).collect();
         // Most jobs have no failure of any kind, and a search tells that far sooner than a diagnosis.
         if logs.iter().any(scan::is_eventful) {
-            let evidence = Evidence { inputs: logs.into_iter().map(Input::scanned).collect() };
+            let mut evidence = Evidence { inputs: logs.into_iter().map(Input::scanned).collect() };
+            for part in saved {
+                match self.whole(part, config::MAX_BYTES as u64) {
+                    Ok(bytes) => evidence.add_source(&part.name, &bytes),
+                    Err(error) => (self.found)(Finding::Error(error)),
+                }
+            }
             self.diagnose(name, files, evidence, otherwise);
         } else {
             let notes = logs.into_iter().flat_map(|log| log.notes).collect();
@@ -96,20 +106,20 @@ impl<'a> Examiner<'a> {
         }
     }
 
-    /// XML that is no test report, such as a coverage report, is no job either.
-    fn xml(&mut self, part: &Part) -> Result<(), FileError> {
+    fn whole(&mut self, part: &Part, max_bytes: u64) -> Result<Vec<u8>, FileError> {
         let mut bytes = Vec::new();
         open(&mut self.archive, part)
-            .and_then(|file| file.take(MAX_XML_BYTES + 1).read_to_end(&mut bytes))
+            .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
             .map_err(|error| discover::unreadable(&part.name, error))?;
-        if bytes.len() as u64 > MAX_XML_BYTES {
-            return Err(FileError::new(
-                &part.name,
-                format!("it is larger than {}", size::show(MAX_XML_BYTES)),
-            ));
+        if bytes.len() as u64 > max_bytes {
+            return Err(FileError::new(&part.name, format!("it is larger than {}", size::show(max_bytes))));
         }
-        let xml = scan::decode(&bytes);
-        drop(bytes);
+        Ok(bytes)
+    }
+
+    /// XML that is no test report, such as a coverage report, is no job either.
+    fn xml(&mut self, part: &Part) -> Result<(), FileError> {
+        let xml = scan::decode(&self.whole(part, MAX_XML_BYTES)?);
         let read = junit::read(&xml, |test| self.test(&part.name, test));
         read.map_err(|reason| FileError::new(&part.name, reason))
     }

@@ -4,7 +4,7 @@ import type { Excerpt, Reference } from "whyoom";
 import { button, type Child, h, show } from "../dom.ts";
 import type { Engine } from "../engine.ts";
 import type { Form } from "../form.ts";
-import type { Input } from "../protocol.ts";
+import type { Entry, Input } from "../protocol.ts";
 import type { Words } from "./words.ts";
 
 /** A cited line. In a notebook, `part` says which half of the cell it is in, where the report tells. */
@@ -59,7 +59,7 @@ export class Citations {
 
   #label({ file, line, cell }: Citation): string {
     const place = `${cell === null ? "" : `cell ${cell}, `}line ${this.#words.count(line)}`;
-    const logs = this.#inputs.filter((input) => input.kind === "log");
+    const logs = this.#inputs.filter((input) => input.kind === "log" && !input.good);
     if (logs.length === 1 && logs[0]?.name === file) return place;
     return `${file.replace(/^pasted\.py$/, "code").replace(/^pasted\.log$/, "log")}, ${place}`;
   }
@@ -79,9 +79,14 @@ export class Citations {
 
   async #load(panel: HTMLElement, citation: Citation, context: number): Promise<void> {
     const { file, line, cell, part } = citation;
-    const input = this.#inputs.find(({ name }) => name === file);
+    const files = this.#inputs.flatMap((input): Entry[] =>
+      input.kind === "folder"
+        ? input.files.map(([path, content]) => [`${input.name}/${path}`, content])
+        : [[input.name, input.content]],
+    );
+    const content = files.find(([name]) => name === file)?.[1];
     const span = { first: Math.max(1, line - context), last: line + context, cell };
-    const found = input ? await this.#engine.call("excerpt", input.content, span).catch(() => []) : [];
+    const found = content ? await this.#engine.call("excerpt", content, span).catch(() => []) : [];
     const holding = found.filter(({ lines }) => lines.some(({ number }) => number === line));
     const excerpts = holding.some((excerpt) => excerpt.part === part)
       ? holding.filter((excerpt) => excerpt.part === part)

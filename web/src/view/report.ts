@@ -1,6 +1,6 @@
 /** The whole report, in the two pieces that stand before and after the questions. */
 
-import type { Incident, Report, Unconfirmed } from "whyoom";
+import type { Change, Incident, Report, Unconfirmed } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { foldedCause } from "./cause.ts";
 import { particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
@@ -30,6 +30,11 @@ export function findings(report: Report, context: Context): Child {
     notes,
   } = report;
   return [
+    report.changes.length > 0 &&
+      card(
+        "Changed since the run that worked",
+        h("ul", "claims", ...report.changes.map((one) => change(one, context))),
+      ),
     first && incidentFindings(first, context),
     others.length > 0 && card("Other memory failures", ...others.map((other) => foldedIncident(other, context))),
     unconfirmed && reasons(rankingOf(unconfirmed, report, context), null, context),
@@ -44,6 +49,10 @@ export function findings(report: Report, context: Context): Child {
     summaries(report.summaries, context),
     notes.length > 0 && card("Notes on the input", h("ul", "claims", ...notes.map((note) => h("li", "", note)))),
   ];
+}
+
+function change({ text, file, line }: Change, { citations }: Context): HTMLElement {
+  return h("li", "", citations.cite(prose(text), file !== null && line !== null ? [{ file, line, cell: null }] : []));
 }
 
 function foldedIncident(incident: Incident, context: Context): HTMLElement {

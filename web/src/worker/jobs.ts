@@ -1,11 +1,22 @@
-/** Runs the latest job, and remembers the logs that it read for the next. */
+/** Runs the latest job, and remembers the inputs that it read for the next. */
 
-import { Evidence, LogReader, type Rules, showSize } from "whyoom";
-import type { Answer, Input, Job, Progress } from "../protocol.ts";
+import { Evidence, Folder, LogReader, type Rules, showSize, sortFolder } from "whyoom";
+import type { Answer, Entry, Input, Job, Progress } from "../protocol.ts";
 import { chunks } from "./chunks.ts";
 
-/** A log's evidence, or why there is none. */
-type Reading = Evidence | string;
+/** What one input gave. */
+interface Reading {
+  files: Evidence[];
+  /** It shows what a run printed. */
+  isLog: boolean;
+  /** For a project: its files, and the logs at its top. */
+  folder?: Folder;
+  logs: Evidence[];
+  problems: string[];
+}
+
+/** More logs than this in a project are those of many runs. */
+const MOST_LOOSE_LOGS = 4;
 
 /** Packed input can take a hundred times longer to read than its size suggests, so it is fed in small steps. */
 const STEP = 256 << 10;
@@ -25,14 +36,32 @@ export class Jobs {
     this.#latest = job;
     this.#forgetRemoved();
     const answer: Answer = { problems: [], refusedFacts: {} };
-    const evidence = new Evidence();
+    const [evidence, good] = [new Evidence(), new Evidence()];
     try {
+      const read: [Input, Reading][] = [];
       for (const input of job.inputs) {
-        const problem = await (input.kind === "log" ? this.#addLog(evidence, input, job) : addCode(evidence, input));
+        const pending = this.#readings.get(input.key) ?? this.#read(input);
+        this.#readings.set(input.key, pending);
+        read.push([input, await pending]);
+        // A later job may have freed it meanwhile.
         if (this.#latest !== job) return undefined;
-        if (problem) answer.problems.push(problem);
       }
-      if (answer.problems.length === job.inputs.length) return answer;
+      const ofFailed = read.filter(([input]) => !input.good);
+      answer.problems = read.flatMap(([, { problems }]) => problems);
+      if (!ofFailed.some(([, { files, folder }]) => files.length > 0 || folder)) {
+        if (ofFailed.length < read.length) answer.problems.push("Add the run that failed, too.");
+        return answer;
+      }
+      const hasLog = (side: boolean) => read.some(([input, { isLog }]) => isLog && !input.good === !side);
+      for (const [input, { files, logs }] of read) {
+        // A project's own logs stand in only where no other was given.
+        const looseLogs = hasLog(input.good === true) ? [] : logs;
+        for (const file of [...files, ...looseLogs]) (input.good ? good : evidence).merge(file);
+      }
+      if (ofFailed.length < read.length) evidence.addGoodRun(good);
+      for (const isGood of [true, false]) {
+        for (const [input, { folder }] of read) if (!input.good === !isGood) folder?.attach(evidence, isGood);
+      }
       for (const [name, value] of job.facts) {
         try {
           evidence.addFact(name, value);
@@ -51,6 +80,7 @@ export class Jobs {
       return answer;
     } finally {
       release(evidence);
+      release(good);
     }
   }
 
@@ -58,21 +88,51 @@ export class Jobs {
     for (const [key, reading] of this.#readings) {
       if (this.#latest.inputs.some((input) => input.key === key)) continue;
       this.#readings.delete(key);
-      reading.then((evidence) => evidence instanceof Evidence && evidence.free());
+      reading.then(({ files, logs, folder }) => [...files, ...logs, folder].map((object) => object?.free()));
     }
   }
 
-  async #addLog(evidence: Evidence, input: Input, job: Job): Promise<string | undefined> {
-    const pending = this.#readings.get(input.key) ?? this.#read(input);
-    this.#readings.set(input.key, pending);
-    const reading = await pending;
-    if (typeof reading === "string") return reading;
-    // A later job may have freed it meanwhile.
-    if (this.#latest === job) evidence.merge(reading);
-    return undefined;
+  async #read(input: Input): Promise<Reading> {
+    const reading: Reading = { files: [], logs: [], problems: [], isLog: false };
+    const add = async (list: Evidence[], name: string, content: Blob, isSource = false) => {
+      const isWhole = isSource || (name.endsWith("training_args.bin") && content.size <= STEP);
+      const result = await (isWhole ? readWhole(name, content) : this.#readLog(input.key, name, content));
+      if (result instanceof Evidence) list.push(result);
+      else if (input.kind !== "folder" || content.size > 0) reading.problems.push(result);
+    };
+    if (input.kind !== "folder") {
+      await add(reading.files, input.name, input.content, input.kind === "code");
+      return { ...reading, isLog: input.kind === "log" && !/\.(ya?ml|json|toml|sh|sbatch|slurm)$/i.test(input.name) };
+    }
+    const contents = new Map(input.files);
+    const chosen = (paths: string[]) => paths.map((path): Entry => [path, contents.get(path) ?? new Blob()]);
+    const sizes = Float64Array.from(contents.values(), ({ size }) => size);
+    const { run, logs, sources } = sortFolder([...contents.keys()], sizes);
+    for (const [path, content] of chosen(run)) await add(reading.files, `${input.name}/${path}`, content);
+    for (const [path, content] of chosen(logs.length <= MOST_LOOSE_LOGS ? logs : [])) {
+      await add(reading.logs, `${input.name}/${path}`, content);
+    }
+    if (run.length > 0) return { ...reading, isLog: true };
+    if (sources.length + reading.logs.length === 0) {
+      reading.problems.push(
+        `${input.name} holds no run, code or configuration that could be read. Try “Choose folder”.`,
+      );
+      return reading;
+    }
+    const folder = new Folder(input.name);
+    const load = async ([path, content]: Entry) => {
+      // One file that has gone since costs the others nothing.
+      const bytes = await content.arrayBuffer().catch(() => undefined);
+      return [path, bytes] as const;
+    };
+    for (const [path, bytes] of await Promise.all(chosen(sources).map(load))) {
+      if (bytes) folder.add(path, new Uint8Array(bytes));
+    }
+    return { ...reading, folder };
   }
 
-  async #read({ key, name, content }: Input): Promise<Reading> {
+  /** A log's evidence, or why there is none. */
+  async #readLog(key: number, name: string, content: Blob): Promise<Evidence | string> {
     const reader = new LogReader(name, this.#rules);
     let read = 0;
     let reported = performance.now();
@@ -100,10 +160,12 @@ export class Jobs {
   }
 }
 
-async function addCode(evidence: Evidence, { name, content }: Input): Promise<string | undefined> {
+async function readWhole(name: string, content: Blob): Promise<Evidence | string> {
   try {
-    evidence.addSource(name, new Uint8Array(await content.arrayBuffer()));
-    return undefined;
+    const bytes = new Uint8Array(await content.arrayBuffer());
+    const evidence = new Evidence();
+    evidence.addSource(name, bytes);
+    return evidence;
   } catch (error) {
     return refusal(error, name);
   }
@@ -119,7 +181,7 @@ function release(object: Evidence | LogReader): void {
 /** Words an error that the input caused. Any other is a defect, and is thrown on. */
 function refusal(error: unknown, name: string): string {
   if (error instanceof DOMException) {
-    return `${name} could not be read: it is a folder, or it changed after it was chosen. Add the file again.`;
+    return `${name} could not be read: it changed after it was chosen. Add the file again.`;
   }
   if (error instanceof Error && error.constructor === Error) return error.message;
   throw error;

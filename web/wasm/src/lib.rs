@@ -1,6 +1,7 @@
 //! The library for JavaScript. Each class wraps the Rust type of the same name.
 
 mod excerpt;
+mod folder;
 mod wording;
 
 use wasm_bindgen::prelude::*;
@@ -129,7 +130,7 @@ impl Evidence {
         self.0.named_files()
     }
 
-    /// Adds a Python file or a notebook. It is parsed, never run.
+    /// Adds a Python file, a notebook, a configuration or a launch script. It is parsed, never run.
     #[wasm_bindgen(js_name = addSource)]
     pub fn add_source(&mut self, path: &str, bytes: &[u8]) {
         self.0.add_source(path, bytes);
@@ -139,6 +140,12 @@ impl Evidence {
     #[wasm_bindgen(js_name = addFact)]
     pub fn add_fact(&mut self, name: &str, value: &str) -> Result<(), JsError> {
         Ok(self.0.add_fact(name, value)?)
+    }
+
+    /// Adds a copy of the evidence of a run that worked, to compare with.
+    #[wasm_bindgen(js_name = addGoodRun)]
+    pub fn add_good_run(&mut self, good: &Evidence) {
+        self.0.add_good_run(good.0.clone());
     }
 
     /// Finds the failures and their causes, and any risks.

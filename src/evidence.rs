@@ -14,7 +14,9 @@ use crate::scan::{self, Scanner};
 use crate::source;
 use crate::source::tree::{self, Tree};
 
-/// Reads one log from chunks of any size, in bounded memory. A configuration or a launch script is known by its name.
+/// Reads one log, or one memory snapshot, from chunks of any size and in bounded memory.
+///
+/// A configuration or a launch script is known by its name.
 pub struct LogReader(pub(crate) Scanner);
 
 impl LogReader {

@@ -9,6 +9,7 @@ use crate::parse::traceback::Frame;
 use crate::place::file_name;
 use crate::scan::{self, Scanned};
 use crate::script;
+use crate::snapshot::Snapshot;
 use crate::text;
 
 #[derive(Debug, Clone)]
@@ -26,6 +27,7 @@ pub enum Input {
     Script(Arc<File>),
     /// The configurations and scripts in a folder. Only those that the run used count.
     Project(Arc<Project>),
+    Snapshot(Box<Snapshot>),
     /// A module that the job's code imports.
     Imported {
         path: String,
@@ -47,8 +49,11 @@ impl Input {
         Self::Log(Box::new(ParsedLog::new(document)))
     }
 
-    /// What a FILE is: a log, unless it is named or opens like a configuration or a script, and shows no failure.
+    /// What a FILE is: a snapshot or a log, unless it is named or opens like a configuration or a script, and shows no failure.
     pub fn scanned(scanned: Scanned) -> Self {
+        if let Some(dump) = &scanned.dump {
+            return Self::Snapshot(Box::new(Snapshot::read(&scanned.name, dump)));
+        }
         let may_be_file = |whole: &[u8]| {
             Format::of_name(&scanned.name).is_some()
                 || whole.starts_with(b"#!") && !file_name(&scanned.name).contains('.')
@@ -105,6 +110,7 @@ pub struct Inputs<'a> {
     pub logs: Vec<&'a ParsedLog>,
     /// As (path, text).
     pub code: Vec<(&'a str, &'a str)>,
+    pub snapshots: Vec<&'a Snapshot>,
     pub imported: Vec<(&'a str, &'a str)>,
     pub is_sketch: bool,
     pub notes: Vec<&'a str>,
@@ -133,6 +139,7 @@ impl<'a> Inputs<'a> {
                 Input::Config(file) => sorted.configs.push(file),
                 Input::Script(file) => sorted.scripts.push(file),
                 Input::Project(project) => sorted.projects.push(project),
+                Input::Snapshot(snapshot) => sorted.snapshots.push(snapshot),
                 Input::Imported { path, text } => sorted.imported.push((path, text)),
                 #[cfg(feature = "cli")]
                 Input::Sketch => sorted.is_sketch = true,

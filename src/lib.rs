@@ -46,6 +46,7 @@ mod script;
 mod settings;
 mod setup;
 mod size;
+mod snapshot;
 mod source;
 mod table;
 mod tensor;

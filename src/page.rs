@@ -4,6 +4,9 @@ pub use crate::folder::{Folder, Sorted, sort_folder};
 pub use crate::render::scrub::report as scrubbed;
 use crate::render::words;
 pub use crate::render::words::{extent, fallout, no_failure, request};
+pub use crate::render::words::{
+    holding, is_shown_above, ranked_snapshots, snapshot_course, snapshot_figures, snapshot_title,
+};
 use crate::report::Cause;
 pub use crate::scan::decode_line;
 use crate::scan::{Scanner, Sink};

@@ -8,7 +8,7 @@ pub struct Place {
     pub file: Arc<str>,
     /// The notebook cell, counted from 1; `line` then counts within its source or its output.
     pub cell: Option<u32>,
-    /// Counted from 1 by newlines: a carriage-return redraw is not a line.
+    /// Counted from 1 by newlines: a carriage-return redraw is not a line. 0 in an input that has no lines.
     pub line: u64,
 }
 

@@ -121,6 +121,10 @@ fn project() -> tempfile::TempDir {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
+    for (name, fixture) in [("oom.pickle", "first_step"), ("healthy.pickle", "steady_training")] {
+        fs::copy(root().join(format!("fixtures/snapshots/{fixture}.pickle")), folder.path().join(name))
+            .unwrap();
+    }
     folder
 }
 

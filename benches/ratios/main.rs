@@ -1,7 +1,7 @@
 //! Runs whyoom beside ripgrep on generated inputs, and prints the ratios as Markdown tables.
 //!
 //! `cargo bench` runs every row, and `cargo bench -- WORD` those whose name holds the word.
-//! It needs `rg`, `cat` and GNU `time` on the path, and 1 GiB of space under `target`.
+//! It needs `rg`, `cat`, `python3` and GNU `time` on the path, and 1 GiB of space under `target`.
 
 mod inputs;
 
@@ -118,6 +118,30 @@ fn logs(folder: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
     Ok(())
 }
 
+/// Python's own reader is the peer here. It builds every object, and says nothing about them.
+fn snapshot(input: &Path) -> Result<()> {
+    let compose = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/snapshots/compose.py");
+    if !Command::new("python3").arg(compose).arg(input).arg("1024").status()?.success() {
+        return Err("cannot compose the snapshot".into());
+    }
+    let (_, json) = Run { command: &[WHYOOM, "--format", "json"], input, piped: 0 }.once(&[])?;
+    let report: whyoom::Report = serde_json::from_str(&json)?;
+    if report.snapshots.iter().map(|it| it.allocated).ne([900 * MIB]) || report.trend.is_none() {
+        return Err("the snapshot was misread".into());
+    }
+    // With its collector off and no teardown, Python is at its fastest.
+    let load = [
+        "python3",
+        "-c",
+        "import gc, os, pickle, sys; gc.disable(); s = pickle.load(open(sys.argv[1], 'rb')); os._exit(0)",
+    ];
+    println!("\n| work | whyoom | pickle.load | ratio | goal | peak memory |\n|---|---|---|---|---|---|");
+    let name = format!("snapshot, {} MiB", fs::metadata(input)?.len() / MIB);
+    compare(&name, "1", 3, &Run { command: &[WHYOOM], input, piped: 0 }, &load)?;
+    println!("| pickle.load of the same | | | | | {} |", Run { command: &load, input, piped: 0 }.peak()?);
+    Ok(())
+}
+
 fn main() -> Result<()> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
     // `cargo test --all-targets` runs this too, without the flag.
@@ -154,6 +178,9 @@ fn main() -> Result<()> {
         inputs::write_jobs(&input("jobs"), 10_000)?;
         let run = Run { command: &[WHYOOM, "triage"], input: &input("jobs"), piped: 0 };
         compare("triage, 10,000 logs of 20 KB", "10", 5, &run, &list)?;
+    }
+    if is_wanted("snapshot") {
+        snapshot(&input("long.pickle"))?;
     }
     Ok(())
 }

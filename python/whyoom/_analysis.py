@@ -66,7 +66,7 @@ def analyze(
     good: Paths = (),
     facts: Mapping[str, object] | None = None,
 ) -> Report:
-    """Diagnoses the text of a log, a traceback or a notebook.
+    """Diagnoses the text of a log, a traceback or a notebook, or a memory snapshot.
 
     `files` are more of the job's logs, its configurations and launch script, or its run's folder. `source` is
     its project, as files or folders. `good` is a run that worked. `facts` supplies what all these lack,

@@ -15,8 +15,11 @@ pub fn compare(job: &Job<'_>, main: &mut Gathered) -> (Vec<Change>, Vec<String>)
     let frames = job.findings.incidents.first().map(|incident| incident.scene.frames.clone());
     good.inputs.failed =
         Some(Failed { frames: frames.unwrap_or_default(), projects: inputs.projects.clone() });
-    if let Some(failure) = good.findings.incidents.iter().find(|it| it.outcome != Outcome::Survived) {
-        let place = &failure.occurrences[failure.primary].line.place;
+    let logged = good.findings.incidents.iter().find(|it| it.outcome != Outcome::Survived);
+    let traced =
+        good.inputs.snapshots.iter().flat_map(|it| &it.devices).find(|it| it.last_failure().is_some());
+    let logged = logged.map(|failure| failure.occurrences[failure.primary].line.place.to_string());
+    if let Some(place) = logged.or(traced.map(|device| device.place.file.to_string())) {
         let note = format!("The run given as good ran out of memory too ({place}), so it was not compared.");
         return (Vec::new(), vec![note]);
     }
@@ -24,6 +27,7 @@ pub fn compare(job: &Job<'_>, main: &mut Gathered) -> (Vec<Change>, Vec<String>)
     let changes = changes::record(&gathered, main);
     let mut notes: Vec<_> = good.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
     notes.extend(gathered.notes.into_iter().map(|note| format!("Of the run that worked: {note}")));
+    notes.extend(good.inputs.snapshots.iter().flat_map(|snapshot| snapshot.notes.clone()));
     if changes.is_empty() {
         let note = "Nothing that bears on memory is seen to differ from the run that worked. Only what both runs \
                     state is compared, so the data, the code or another process may have changed.";

@@ -1,6 +1,7 @@
 //! What ran out, where and when, as one line.
 
 use crate::fact::Facts;
+use crate::incident::traced::TRACED;
 use crate::incident::unconfirmed::DESCRIBED;
 use crate::parse::failure::Failure;
 use crate::report::{Backend, Phase, Resource};
@@ -38,8 +39,11 @@ pub fn headline(failure: &Failure, phase: Option<Phase>, facts: &Facts) -> Strin
 }
 
 pub fn unconfirmed(failure: &Failure) -> &'static str {
-    match failure.kind == DESCRIBED {
-        true => "There is no error line, so this goes by your description and holds only if memory ran out",
-        false => "The traceback ends before its error line; this holds only if memory ran out",
+    match failure.kind.as_str() {
+        TRACED => "There is no error line, but the snapshot holds an allocation that failed",
+        DESCRIBED => {
+            "There is no error line, so this goes by your description and holds only if memory ran out"
+        }
+        _ => "The traceback ends before its error line; this holds only if memory ran out",
     }
 }

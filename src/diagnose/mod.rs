@@ -2,9 +2,10 @@
 
 mod good;
 mod headline;
+mod snapshots;
 
 use crate::facts::{self, Gathered};
-use crate::incident::{self, Findings, Occurrence, Scene, unconfirmed};
+use crate::incident::{self, Findings, Occurrence, Scene, traced, unconfirmed};
 use crate::input::{Input, Inputs};
 use crate::memory;
 use crate::report::{Incident, Location, Report, SCHEMA_VERSION, Summary, Unconfirmed};
@@ -25,7 +26,8 @@ impl<'a> Job<'a> {
         let inputs = Inputs::sort(inputs);
         let documents: Vec<_> = inputs.logs.iter().map(|log| &log.document).collect();
         let findings = incident::find(&inputs.logs);
-        let suspect = || unconfirmed::find(&inputs.logs, &inputs.facts, findings.last_exception.is_some());
+        let told = || unconfirmed::find(&inputs.logs, &inputs.facts, findings.last_exception.is_some());
+        let suspect = || traced::find(&inputs.snapshots, &inputs.logs).or_else(told);
         let unconfirmed = findings.incidents.is_empty().then(suspect).flatten();
         let mut program = source::read(&inputs.code, &inputs.imported, &documents);
         if let Some(first) = findings.incidents.first().filter(|_| !inputs.is_sketch) {
@@ -49,7 +51,7 @@ impl<'a> Job<'a> {
         }
     }
 
-    fn facts_of(&self, incident: &incident::Incident<'_>) -> Gathered {
+    fn facts_of(&self, incident: &incident::Incident<'a>) -> Gathered {
         facts::gather(&self.inputs, &incident.scene, Some(incident), &self.program)
     }
 
@@ -62,6 +64,13 @@ impl<'a> Job<'a> {
         let mut report = Report {
             schema_version: SCHEMA_VERSION,
             summaries: self.summaries(),
+            snapshots: self
+                .inputs
+                .snapshots
+                .iter()
+                .flat_map(|it| &it.devices)
+                .map(snapshots::describe)
+                .collect(),
             changes,
             ..Report::default()
         };
@@ -96,6 +105,7 @@ impl<'a> Job<'a> {
         report.notes = self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
         report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes).chain(contradiction));
         report.notes.extend(self.inputs.notes.iter().map(|note| (*note).to_owned()));
+        report.notes.extend(self.inputs.snapshots.iter().flat_map(|it| it.notes.clone()));
         report.notes.extend(main.notes.into_iter().chain(remarks));
         report
     }

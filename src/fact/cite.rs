@@ -73,7 +73,7 @@ impl From<Spot> for Cite {
 
 impl From<&Place> for Cite {
     fn from(place: &Place) -> Self {
-        Spot::Line(place.clone()).into()
+        if place.line == 0 { Spot::Entry(place.file.clone()) } else { Spot::Line(place.clone()) }.into()
     }
 }
 

@@ -1,5 +1,6 @@
 //! What differs from a run that worked, by `rules/tables/changes.toml`.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -7,7 +8,8 @@ use serde::Deserialize;
 
 use super::Gathered;
 use crate::fact::{self, Cite, Expression, Fact, Facts, Value, template};
-use crate::report::{Change, FactValue};
+use crate::place::file_name;
+use crate::report::{Change, FactValue, Holder};
 use crate::size;
 use crate::table::table;
 
@@ -31,6 +33,10 @@ struct Row {
     least: Option<Expression>,
     besides: &'static str,
 }
+
+/// How many lines are named, and the share of all live tensors by which each must have grown.
+const MOST_LINES: usize = 3;
+const LINE_SHARE: f64 = 0.05;
 
 static TABLE: LazyLock<Table> = LazyLock::new(|| table!("changes"));
 
@@ -59,7 +65,43 @@ pub fn record(good: &Gathered, now: &mut Gathered) -> Vec<Change> {
         }
     }
     changes.sort_by(|(a, _), (b, _)| (*b > 0.0).cmp(&(*a > 0.0)).then(b.abs().total_cmp(&a.abs())));
-    changes.into_iter().map(|(_, change)| change).collect()
+    changes.into_iter().map(|(_, change)| change).chain(grown_lines(&good.lines, &now.lines)).collect()
+}
+
+/// The lines that hold much more in one snapshot than in the other. Folders differ between runs, so names must do.
+fn grown_lines(good: &[Holder], now: &[Holder]) -> Vec<Change> {
+    let mut lines: BTreeMap<_, ([u64; 2], &Holder)> = BTreeMap::new();
+    for (run, holder) in now.iter().map(|it| (1, it)).chain(good.iter().map(|it| (0, it))) {
+        if let Some(key) = holder.file.as_deref().map(file_name).zip(holder.line) {
+            let bytes = &mut lines.entry(key).or_insert(([0; 2], holder)).0[run];
+            *bytes = bytes.saturating_add(holder.bytes);
+        }
+    }
+    let least = now.iter().map(|holder| holder.bytes as f64).sum::<f64>() * LINE_SHARE;
+    // A line that only one run has may merely have moved.
+    let mut grown = Vec::from_iter(
+        lines
+            .into_iter()
+            .filter(|(_, ([before, after], _))| *before > 0 && after.saturating_sub(*before) as f64 > least),
+    );
+    grown.sort_by_key(|(_, ([before, after], _))| Reverse(after - before));
+    let change = |((name, line), ([before, after], holder)): ((&str, u32), ([u64; 2], &Holder))| {
+        let factor = (after as f64 / before as f64 * 100.0).round() / 100.0;
+        Change {
+            name: "held.line".to_owned(),
+            before: FactValue::Number(before),
+            after: FactValue::Number(after),
+            factor: Some(factor),
+            text: format!(
+                "tensors from {name}:{line} {} → {} (× {factor})",
+                size::show(before),
+                size::show(after)
+            ),
+            file: holder.file.clone(),
+            line: Some(line.into()),
+        }
+    };
+    grown.into_iter().take(MOST_LINES).map(change).collect()
 }
 
 impl Row {

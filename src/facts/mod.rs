@@ -8,11 +8,13 @@ mod model;
 mod probe;
 mod said;
 mod smi;
+mod snapshot;
 pub mod summary;
 #[cfg(test)]
 mod tests;
 
 use self::probe::Probe;
+use self::snapshot::Witness;
 use crate::fact::Facts;
 use crate::incident::{Incident, Scene};
 use crate::input::Inputs;
@@ -37,15 +39,17 @@ pub struct Gathered {
     pub card: Option<Card>,
     pub holders: Vec<Holder>,
     pub module: Option<ModuleCall>,
+    /// What each line holds, in a snapshot.
+    pub lines: Vec<Holder>,
     pub trend: Option<Trend>,
     pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
 }
 
 /// A fact keeps its first value, so what the user supplies replaces what would be read or worked out.
-pub fn gather(
-    inputs: &Inputs<'_>,
-    scene: &Scene<'_>,
+pub fn gather<'a>(
+    inputs: &Inputs<'a>,
+    scene: &Scene<'a>,
     incident: Option<&Incident<'_>>,
     program: &Program,
 ) -> Gathered {
@@ -82,8 +86,12 @@ pub fn gather(
     failure::bound_version(failure, &mut facts);
     survey.history.record(&mut facts);
     probe.iter().for_each(|probe| probe.record_first_step(&mut facts));
+    // The probe knows more than a snapshot, and its facts came first.
+    let witness = Witness::find(&inputs.snapshots, failure.map(|failure| &failure.failure));
+    let traced = witness.as_ref().map(|witness| witness.record(&mut facts)).unwrap_or_default();
     let gpus = smi::record(&survey, failure, &settings, &mut facts);
-    let timeline = probe.as_ref().map(|probe| probe.timeline(&facts));
+    let timeline =
+        probe.as_ref().map(|probe| probe.timeline(&facts)).or_else(|| witness.as_ref()?.timeline());
     let trend = trend::record(timeline.as_ref(), &survey, failure, &mut facts);
     trend::record_peak(&survey, &mut facts);
     said::fill_gaps(&settings, &mut facts);
@@ -99,7 +107,8 @@ pub fn gather(
         statements,
         terms,
         card,
-        holders,
+        holders: if holders.is_empty() { traced } else { holders },
+        lines: witness.map(|witness| witness.lines().to_vec()).unwrap_or_default(),
         module: probe.and_then(|probe| probe.module()),
         trend,
         gpus,

@@ -16,6 +16,7 @@ mod surroundings;
 #[cfg(test)]
 mod tests;
 mod ticks;
+pub mod traced;
 pub mod unconfirmed;
 
 use std::ops::Range;

@@ -65,8 +65,15 @@ impl Census {
         for (kind, name) in TOTALS {
             set(name, Value::Size(of(kind).fold(0.0, |sum, it| sum + it.bytes as f64)));
         }
+        self.record_largest(facts);
+    }
+
+    /// Who keeps most from step to step. That also holds for a failure that came later than the census.
+    pub fn record_largest(&self, facts: &mut Facts) {
+        let mut set = |name, value| facts.set(name, value, [self.cite.clone()]);
         for (kind, [name, size, count]) in LARGEST {
-            if let Some((label, holder)) = of(kind).find_map(|holder| Some((holder.label()?, holder))) {
+            let mut of_kind = self.holders.iter().filter(|holder| holder.kind == kind);
+            if let Some((label, holder)) = of_kind.find_map(|holder| Some((holder.label()?, holder))) {
                 set(name, Value::Text(label));
                 set(size, Value::size(holder.bytes));
                 holder.count.into_iter().for_each(|tensors| set(count, Value::count(tensors)));

@@ -2,7 +2,7 @@
 
 use crate::report::{
     Advice, Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, ModuleCall,
-    NextStep, Outcome, Question, Report, Summary, Trend, Unconfirmed,
+    NextStep, Outcome, Question, Report, Snapshot, Summary, Trend, Unconfirmed,
 };
 use crate::size::{show, show_count, show_shape};
 
@@ -129,8 +129,8 @@ pub fn holding(holder: &Holder) -> String {
             "graphs of earlier steps".to_owned() + &tensors.map(|it| format!(", in {it}")).unwrap_or_default()
         }
         HolderKind::Tensors if holder.label().is_none() => "other tensors".into(),
-        HolderKind::Tensors => tensors.unwrap_or_else(|| "tensors".into()),
-        HolderKind::Unknown => "not accounted for".into(),
+        HolderKind::Unknown if holder.label().is_none() => "not accounted for".into(),
+        HolderKind::Tensors | HolderKind::Unknown => tensors.unwrap_or_else(|| "tensors".into()),
     }
 }
 
@@ -224,6 +224,54 @@ pub fn event_figures(event: &Event) -> Option<String> {
         ("reserved", event.reserved),
         ("free", event.free),
     ])
+}
+
+/// Whether an incident already shows this snapshot's holders.
+pub fn is_shown_above(snapshot: &Snapshot, report: &Report) -> bool {
+    report.incidents.first().is_some_and(|it| !it.holders.is_empty() && it.holders == snapshot.holders)
+}
+
+/// The device that failed comes first, and then those that keep or hold most.
+pub fn ranked_snapshots(report: &Report) -> Vec<&Snapshot> {
+    let mut snapshots: Vec<_> = report.snapshots.iter().collect();
+    snapshots.sort_by_key(|snapshot| {
+        let most = snapshot.timeline.iter().max().unwrap_or(&snapshot.allocated);
+        std::cmp::Reverse((
+            is_shown_above(snapshot, report),
+            snapshot.failed(),
+            snapshot.holders.iter().any(Holder::is_kept),
+            *most,
+        ))
+    });
+    snapshots
+}
+
+/// Which device it is, and at which moment.
+pub fn snapshot_title(snapshot: &Snapshot) -> String {
+    let when = match &snapshot.failure {
+        Some(failure) if failure.survived => "at a failure that the job survived",
+        Some(_) => "at the failure",
+        None => "as dumped",
+    };
+    format!("GPU {} in {}, {when}", snapshot.device, snapshot.file)
+}
+
+/// The totals at that moment.
+pub fn snapshot_figures(snapshot: &Snapshot) -> String {
+    let failure = snapshot.failure.as_ref();
+    let figures = figures(&[
+        ("allocated", Some(failure.map_or(snapshot.allocated, |it| it.allocated))),
+        ("reserved", Some(failure.map_or(snapshot.reserved, |it| it.reserved))),
+        ("free", failure.map(|it| it.free)),
+        ("asked for", failure.map(|it| it.tried)),
+    ]);
+    figures.unwrap_or_default()
+}
+
+/// The timeline in words.
+pub fn snapshot_course(snapshot: &Snapshot) -> Option<String> {
+    let (first, peak) = (snapshot.timeline.first()?, snapshot.timeline.iter().max()?);
+    Some(format!("live tensors start at {} and peak at {}", show(*first), show(*peak)))
 }
 
 pub fn summary_figures(summary: &Summary) -> Option<String> {

@@ -211,6 +211,11 @@ impl Holder {
         self.name.as_ref().map(|name| format!("`{name}`")).or_else(|| self.place())
     }
 
+    /// Whether it outlives the steps that made it.
+    pub(crate) fn is_kept(&self) -> bool {
+        matches!(self.kind, HolderKind::Graph | HolderKind::Tensors)
+    }
+
     pub(crate) fn place(&self) -> Option<String> {
         let file = self.file.as_ref()?;
         Some(self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))

@@ -37,11 +37,13 @@ mod cause;
 mod change;
 mod incident;
 mod memory;
+mod snapshot;
 
 pub use cause::*;
 pub use change::*;
 pub use incident::*;
 pub use memory::*;
+pub use snapshot::*;
 
 /// The version of the JSON report's layout. Added fields do not change it.
 pub const SCHEMA_VERSION: u32 = 1;
@@ -55,6 +57,8 @@ report_types! {
         pub incidents: Vec<Incident>,
         /// The `memory_summary()` tables, in order.
         pub summaries: Vec<Summary>,
+        /// The memory snapshots, one for each device that has segments or failed.
+        pub snapshots: Vec<Snapshot>,
         /// Ranked findings that explain no incident: in code or tables, or the causes of an `unconfirmed` crash.
         pub risks: Vec<Cause>,
         /// What differs from the run that worked and bears on memory, weightiest first.
@@ -73,13 +77,13 @@ report_types! {
         pub notes: Vec<String>,
     }
 
-    /// A crash that is only described, or whose traceback ends before its error line.
+    /// A crash that is only described, whose traceback ends before its error line, or that only a snapshot shows.
     pub struct Unconfirmed {
         /// What the input shows, and what it does not.
         pub headline: String,
         /// The input that suggests it.
         pub file: String,
-        /// The line that does.
+        /// The line that does; 0 in a snapshot.
         pub line: u64,
         /// Popular advice that will not help.
         pub wont_help: Vec<Advice>,

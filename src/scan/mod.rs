@@ -1,7 +1,7 @@
 //! Decodes and streams over any amount of input, keeping only what deserves reading.
 //!
 //! Bytes pass through a chain of stages, each chosen by the first bytes that reach it: unpacking,
-//! decoding, a notebook's JSON. Text without a byte order mark is searched as it is, and only the
+//! decoding, a notebook's JSON, a snapshot's pickle. Text without a byte order mark is searched as it is, and only the
 //! lines that are kept are decoded. The chain ends in a [`Sink`], which chooses them.
 
 mod decode;
@@ -9,6 +9,7 @@ mod json;
 mod large;
 mod limits;
 mod notebook;
+pub mod pickle;
 mod search;
 mod sniff;
 #[cfg(test)]
@@ -31,6 +32,8 @@ pub use triggers::mentions_failure;
 use self::large::select::Selector;
 use self::limits::Budget;
 use self::notebook::Notebook;
+use self::pickle::Pickle;
+use self::pickle::dump::Dump;
 use self::sniff::Form;
 use self::unpack::Unpacker;
 use crate::error::InputError;
@@ -44,6 +47,8 @@ pub struct Scanned {
     pub cells: Vec<Cell>,
     pub cell_starts: Vec<CellStart>,
     pub notes: Vec<String>,
+    /// In place of any text, a memory snapshot.
+    pub dump: Option<Dump>,
 }
 
 /// An unbroken stretch of the input.
@@ -122,6 +127,7 @@ enum Stage<S> {
     Packed(Unpacker, Box<Scanner<S>>),
     Marked(encoding_rs::Decoder, Box<Scanner<S>>),
     Notebook(Box<Notebook>, S),
+    Pickle(Box<Pickle>),
     Text(S),
     Refused(InputError),
 }
@@ -133,6 +139,13 @@ impl Scanner {
     pub fn one_of(files: usize, name: &str, triggers: &[&str], is_failure: FailureTest) -> Self {
         let triggers = triggers.iter().map(|&trigger| trigger.to_owned()).collect();
         Self::new(name, Selector::new(triggers, Budget::shared_by(files), is_failure), 0)
+    }
+
+    /// Refuses at once an input that its whole size, in `bytes`, would have refused in the end.
+    #[cfg(feature = "cli")]
+    pub fn check_size(&self, bytes: u64) -> Result<(), InputError> {
+        let refusal = pickle::Refusal::of_size(bytes).filter(|_| matches!(self.stage, Stage::Pickle(_)));
+        refusal.map_or(Ok(()), |refusal| Err(refusal.error(&self.name)))
     }
 
     /// Offered once the input has turned out to be large, plain text.
@@ -182,6 +195,12 @@ impl<S: Sink> Scanner<S> {
                     sink.feed(&output);
                 }
             }
+            Stage::Pickle(pickle) => {
+                if let Err(refusal) = pickle.feed(bytes) {
+                    self.stage = Stage::Refused(refusal.error(&self.name));
+                    return self.feed(&[]);
+                }
+            }
             Stage::Text(sink) => {
                 self.has_text = self.has_text || bytes.iter().any(|&byte| byte > b' ');
                 sink.feed(bytes);
@@ -215,6 +234,7 @@ impl<S: Sink> Scanner<S> {
             }
             Form::Marked => Stage::Marked(encoding_rs::UTF_8.new_decoder(), inner(sink)),
             Form::Notebook => Stage::Notebook(Box::new(Notebook::new(sink.cell())), sink),
+            Form::Pickle => Stage::Pickle(Box::default()),
             Form::Text => Stage::Text(sink),
             Form::Binary(kind) => {
                 Stage::Refused(InputError::Binary { name: name.clone(), kind: kind.to_owned() })
@@ -245,6 +265,10 @@ impl<S: Sink> Scanner<S> {
             }
             Stage::Marked(_, inner) => inner.finish(),
             Stage::Notebook(notebook, sink) => Ok(notebook.finish(sink.finish(&name))),
+            Stage::Pickle(pickle) => match pickle.finish() {
+                Ok(dump) => Ok(Scanned { name, dump: Some(dump), ..Scanned::default() }),
+                Err(refusal) => Err(refusal.error(&name)),
+            },
             Stage::Text(sink) if self.has_text => Ok(sink.finish(&name)),
             Stage::Text(_) | Stage::Start(..) => Err(InputError::Empty { name }),
             Stage::Refused(error) => Err(error),

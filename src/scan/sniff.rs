@@ -33,6 +33,7 @@ pub enum Form {
     /// Text behind a byte order mark.
     Marked,
     Notebook,
+    Pickle,
     Text,
     /// What it looks like.
     Binary(&'static str),
@@ -52,7 +53,7 @@ pub fn form(start: &[u8]) -> Form {
         [] => Form::Text,
         [0x1f, 0x8b, ..] => Form::Gzip,
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Form::Zstd,
-        [0x80, 2..=5, ..] => Form::Binary("a Python pickle, such as a checkpoint or a memory snapshot"),
+        [0x80, 2..=5, ..] => Form::Pickle,
         _ if let Some((.., kind)) = BINARIES.iter().find(|(at, magic, _)| has(*at, magic)) => {
             Form::Binary(kind)
         }

@@ -133,7 +133,7 @@ fn refuses_what_is_no_log() {
         (&gzip(b""), "log is empty"),
         (b"\x89PNG\r\n\x1a\n", "a PNG image"),
         (&gzip(b"%PDF-1.7"), "a PDF document"),
-        (b"\x80\x04\x95", "a Python pickle"),
+        (b"\x80\x04K\x01.", "a Python pickle"),
         (&noise, "binary data"),
         (&nested, "packed too many times"),
     ] {

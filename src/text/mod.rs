@@ -26,7 +26,7 @@ pub use crate::scan::Cell;
 use crate::scan::Scanned;
 
 pub fn clean(scanned: Scanned) -> Document {
-    let Scanned { name, pieces, cells, cell_starts, mut notes } = scanned;
+    let Scanned { name, pieces, cells, cell_starts, mut notes, .. } = scanned;
     let name = name.into();
     let mut writers = prefix::Writers::default();
     let (mut lines, overflowed) = split::lines(&name, pieces, &cell_starts, &mut writers);

@@ -102,3 +102,14 @@ test("code that is nested without end does not overflow the module's stack", () 
 test("the module is at most 2 MB gzipped", () => {
   assert.ok(gzipSync(readFileSync(at("web/pkg/whyoom_bg.wasm"))).length <= 2_000_000);
 });
+
+test("a snapshot gives the same JSON as on the command line", () => {
+  const [folder, name] = [at("fixtures/snapshots"), "kept_graphs.pickle"];
+  const native = spawnSync(program, ["--format=json", name], { cwd: folder, encoding: "utf8" });
+  assert.equal(
+    read(name, readFileSync(resolve(folder, name)))
+      .diagnose(rules)
+      .json(),
+    native.stdout,
+  );
+});

@@ -150,6 +150,25 @@ describe("dropping", () => {
     }
   });
 
+  pageTest("a snapshot has its holders and its trace drawn, alone or beside the log", async (page) => {
+    await drop(page, at("fixtures/snapshots/kept_graphs.pickle"));
+    await assertCause(page, "retained-graph");
+    const largest = page.locator(".holders li").first();
+    assert.match(await largest.innerText(), /teacher\.py:14 graphs of earlier steps, in 16 tensors\s+1\.88 GiB/);
+    assert.equal(await page.locator(".plot.failed .moment").count(), 1);
+    assert.equal(await page.locator(".chip").count(), 0, "a snapshot has no lines to cite");
+
+    await paste(page, fixture("snapshots/kept_graphs.txt"));
+    await assertCause(page, "retained-graph");
+    assert.equal(await page.getByText("teacher.py:14", { exact: true }).count(), 1);
+    await page.getByRole("heading", { name: "Who holds the tensors" }).waitFor();
+  });
+
+  pageTest("a chosen checkpoint is refused", async (page) => {
+    await page.locator("#files").setInputFiles(temporary("model.pkl", Buffer.from("\x80\x02ctorch\nSize\n", "latin1")));
+    await page.getByText("never unpickles").waitFor();
+  });
+
   pageTest("a log with its script reads the script as code", async (page) => {
     await drop(page, at("fixtures/captured/land_cover.log"), at("fixtures/captured/land_cover.py"));
     await assertCause(page, "eval-without-no-grad");
@@ -275,6 +294,9 @@ pageTest("memory over time and each GPU are drawn, and a request for code leads 
   await paste(page, growing);
   const points = await page.locator(".plot polyline").getAttribute("points");
   assert.equal(points?.split(" ").length, analyze(growing).incidents[0]?.trend?.points.length);
+  await page.getByText("whyoom run --probe -- python forecast.py").waitFor();
+  // The probe needs PyTorch 2.
+  await paste(page, `PyTorch version: 1.13.1\n${growing}`);
   await page.getByRole("button", { name: "Add the code" }).click();
   await page.locator("#code:focus").waitFor();
   await paste(page, fixture("composed/lopsided_smi.log"));

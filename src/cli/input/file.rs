@@ -39,6 +39,7 @@ pub fn read(
     loop {
         let count = read_some(&mut file, &mut buffer).map_err(|error| unreadable(name, &error))?;
         reader.feed(&buffer[..count])?;
+        reader.0.check_size(size)?;
         advance(count);
         if count == 0 {
             return reader.finish();

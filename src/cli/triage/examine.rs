@@ -100,6 +100,10 @@ impl<'a> Examiner<'a> {
             }
         }
         match scanner.finish() {
+            Ok(Scanned { dump: Some(_), .. }) => Err(FileError::new(
+                &part.name,
+                "it is a memory snapshot, and no job's log; `whyoom FILE` reads it".to_owned(),
+            )),
             Ok(scanned) => Ok(Some(scanned)),
             Err(InputError::Empty { .. }) => Ok(None),
             Err(error) => Err(FileError { file: part.name.clone(), message: error.to_string() }),

@@ -44,4 +44,12 @@ pub static SPECS: &[Spec] = &[
     Spec::new("probe.depth", Number, "How far through the model's layers that module is, from 0 to 1."),
     Spec::new("probe.elsewhere", Size, "The median of this process's live tensors on the other GPUs that it uses."),
     Spec::new("probe.versions", Text, "The libraries that were loaded, as in \"torch 2.5.1, transformers 4.46.0\"."),
+
+    Spec::new("snapshot.present", Flag, "A memory snapshot of the device was read: of the failure, or of an earlier moment."),
+    Spec::new("held.passes", Number, "In a snapshot, how many times over the tensors of one forward pass are alive."),
+    Spec::new("held.passes.name", Text, "The line that calls the model for those passes."),
+    Spec::new("held.passes.size", Size, "What they take together."),
+    Spec::new("gaps", Size, "In a snapshot, the free blocks that lie between live ones."),
+    Spec::new("gaps.count", Number, "How many there are."),
+    Spec::new("gaps.largest", Size, "The largest of them in the request's own pool and stream."),
 ];

@@ -73,6 +73,10 @@ pub fn is_entry(frame: &Frame) -> bool {
     TABLE.entry.matches(&frame.function)
 }
 
+pub fn is_training(frame: &Frame) -> bool {
+    TABLE.training.matches(&frame.function.to_ascii_lowercase())
+}
+
 /// What a stack was doing.
 #[derive(Debug, Clone, Default, PartialEq)]
 pub struct Activity {

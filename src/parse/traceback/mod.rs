@@ -8,7 +8,7 @@ mod tests;
 
 use std::collections::HashMap;
 
-pub use meaning::{activity, is_entry};
+pub use meaning::{activity, is_entry, is_training, is_users};
 
 use self::reader::Reader;
 use crate::place::Place;

@@ -26,6 +26,7 @@ pub fn write(report: &Report, options: &Options) -> String {
         document.tables(report);
     }
     report.incidents.iter().for_each(|incident| document.incident(incident));
+    document.snapshots(report);
     let changed =
         |change: &Change| format!("- {}\n", with_citation(&change.text, &words::change_citation(change, "")));
     document.list(words::CHANGED, document.some(&report.changes).iter().map(changed));
@@ -142,6 +143,16 @@ impl Document<'_> {
         }
         if !quotes.is_empty() {
             self.add(format!("<details>\n<summary>The error as printed</summary>\n\n{quotes}\n</details>"));
+        }
+    }
+
+    fn snapshots(&mut self, report: &Report) {
+        for snapshot in self.some(&words::ranked_snapshots(report)) {
+            self.add(format!("### {}", prose(&words::snapshot_title(snapshot))));
+            if !words::is_shown_above(snapshot, report) {
+                self.add(block("text", &text::of_snapshot(snapshot, self.options), 0));
+            }
+            self.list("", snapshot.reading.iter().map(|sentence| format!("- {}\n", prose(sentence))));
         }
     }
 

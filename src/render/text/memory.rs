@@ -2,7 +2,7 @@
 
 use colored::Color;
 
-use super::page::{Page, Tone, cut_end};
+use super::page::{Page, Tone, cut_end, cut_start};
 use crate::render::words;
 use crate::report::{Gpu, Holder, MemoryAccount, MemoryPart, PartKind, Summary, Trend};
 use crate::size::show;
@@ -126,23 +126,26 @@ pub fn holders(page: &mut Page, holders: &[Holder]) {
             &lead,
             Tone::Plain,
             &(name + &words::holding(holder)),
-            &holder.place().unwrap_or_default(),
+            &cut_start(
+                &holder.place().unwrap_or_default(),
+                if page.verbose { page.width } else { page.width * 2 / 5 },
+            ),
         );
     }
 }
 
 pub fn trend(page: &mut Page, trend: &Trend, home: &str) {
     let readings: Vec<u64> = trend.points.iter().map(|point| point.bytes).collect();
-    let line = page.paint(Tone::Tint(Color::Blue), &sparkline(&readings, SPARK_CELLS.min(page.width / 5)));
+    let line = page.paint(Tone::Tint(Color::Blue), &sparkline(&readings, page.width));
     let citation = words::trend_citation(trend, home);
     page.cited(&page.label("over time"), Tone::Plain, &format!("{line} {}", trend.text), &citation);
 }
 
-fn sparkline(readings: &[u64], most_cells: usize) -> String {
+pub fn sparkline(readings: &[u64], page_width: usize) -> String {
     let high = readings.iter().copied().max().unwrap_or_default() as f64;
     // The scale spans at least a third of the peak, so that noise on a level line looks level.
     let low = (readings.iter().copied().min().unwrap_or_default() as f64).min(high * 2.0 / 3.0);
-    let cells = readings.len().min(most_cells);
+    let cells = readings.len().min(SPARK_CELLS).min(page_width / 5);
     let spark = |cell: usize| {
         // The largest reading stands for its cell, so that a spike is never averaged away.
         let within = &readings[cell * readings.len() / cells..(cell + 1) * readings.len() / cells];
@@ -242,9 +245,9 @@ mod tests {
 
     #[test]
     fn a_sparkline_shows_growth_and_spikes_but_not_noise() {
-        assert_eq!(sparkline(&[1, 2, 3, 4, 5, 6, 7, 8], 20), "▁▂▃▄▅▆▇█");
-        assert_eq!(sparkline(&[1, 1, 1, 9, 1, 1], 3), "▁█▁");
-        assert_eq!(sparkline(&[1000, 1004, 998, 1001], 20), "████");
-        assert_eq!(sparkline(&[], 20), "");
+        assert_eq!(sparkline(&[1, 2, 3, 4, 5, 6, 7, 8], 100), "▁▂▃▄▅▆▇█");
+        assert_eq!(sparkline(&[1, 1, 1, 9, 1, 1], 15), "▁█▁");
+        assert_eq!(sparkline(&[1000, 1004, 998, 1001], 100), "████");
+        assert_eq!(sparkline(&[], 100), "");
     }
 }

@@ -3,6 +3,7 @@
 mod cause;
 mod memory;
 mod page;
+mod snapshot;
 mod snippet;
 
 use textwrap::core::display_width;
@@ -11,7 +12,7 @@ pub use self::page::{Page, Tone};
 use self::page::{cut_end, cut_start};
 use super::Options;
 use super::words::{self, Diagnosis};
-use crate::report::{Cause, Change, Incident, Location, Outcome, Report};
+use crate::report::{Cause, Change, Incident, Location, Outcome, Report, Snapshot};
 
 /// How many further failures, and how many risks, are named below a diagnosis.
 const OTHERS: usize = 3;
@@ -56,6 +57,11 @@ pub fn of_memory(incident: &Incident, options: &Options) -> String {
     textwrap::dedent(&plain(options, |page| figures(page, incident)))
 }
 
+/// What a snapshot's memory looked like, in plain text.
+pub fn of_snapshot(snapshot: &Snapshot, options: &Options) -> String {
+    textwrap::dedent(&plain(options, |page| snapshot::figures(page, snapshot)))
+}
+
 fn plain(options: &Options, write: impl FnOnce(&mut Page)) -> String {
     let mut page = Page::new(&Options { verbose: options.verbose, width: 90, ..Options::default() });
     write(&mut page);
@@ -67,6 +73,7 @@ fn without_failure(page: &mut Page, report: &Report, options: &Options) {
     if !options.code_only {
         page.line(&sentence);
     }
+    snapshot::all(page, report);
     changes(page, &report.changes, "");
     memory::summaries(page, &report.summaries);
     if let Some(trend) = report.trend.as_ref().filter(|_| page.verbose || !report.summaries.is_empty()) {
@@ -103,6 +110,7 @@ fn with_failure(page: &mut Page, report: &Report) {
         page.gap();
         self::incident(page, incident, if number == 0 { &report.changes } else { &[] });
     }
+    snapshot::all(page, report);
     if !others.is_empty() {
         page.gap();
         page.paragraph("", Tone::Heading, &words::counted(others.len() as u64, "other failure"));

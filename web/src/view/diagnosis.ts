@@ -32,7 +32,12 @@ export function verdictCard(ranking: Ranking, badges: Child[], particulars: Chil
       "dl",
       "particulars",
       particulars,
-      !cause && causes.length > 0 && particular("Perhaps", causes.slice(0, 3).map(({ title }) => h("p", "", prose(title)))),
+      !cause &&
+        causes.length > 0 &&
+        particular(
+          "Perhaps",
+          causes.slice(0, 3).map(({ title }) => h("p", "", prose(title))),
+        ),
     ),
     !cause && next && h("div", "next-step", h("p", "label", "Collect this next"), nextStep(next, context)),
   );
@@ -63,7 +68,7 @@ export function particular(name: string, value: Child): Child {
 function nextStep({ text, code }: NextStep, context: Context): Child {
   const advice = h("p", "", prose(text));
   if (!code) return advice;
-  if (!/(^|\| )whyoom /.test(code)) return [advice, copyable(code)];
-  // A command for whyoom's own command line is of no use here: the page has boxes for the same.
+  if (!/(^|\| )whyoom (?!run )/.test(code)) return [advice, copyable(code)];
+  // Any other command for whyoom's own command line is of no use here: the page has boxes for the same.
   return [advice, code.includes("--source") && h("div", "", button("", "Add the code", context.askForCode))];
 }

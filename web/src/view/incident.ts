@@ -5,6 +5,7 @@ import { type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
 import { decidedCause, particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
 import { gpus } from "./gpus.ts";
+import { holders } from "./holders.ts";
 import { memory } from "./memory.ts";
 import { type Context, card, folded } from "./parts.ts";
 import { trend } from "./trend.ts";
@@ -49,6 +50,7 @@ export function incidentFindings(incident: Incident, context: Context): Child {
   ];
   return [
     incident.memory && memory(incident.memory, words.of(incident).request, words),
+    incident.holders.length > 0 && card("Who holds the tensors", holders(incident.holders, words)),
     reasons(rankingOf(incident, context), charts, context),
     messages(incident, context),
   ];

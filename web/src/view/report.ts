@@ -7,6 +7,7 @@ import { particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
 import { gpus } from "./gpus.ts";
 import { incidentFindings, incidentVerdict, OUTCOMES } from "./incident.ts";
 import { type Context, card, folded, prose } from "./parts.ts";
+import { snapshots } from "./snapshots.ts";
 import { summaries } from "./summaries.ts";
 import { trend } from "./trend.ts";
 
@@ -14,7 +15,7 @@ export function verdict(report: Report, context: Context): HTMLElement {
   const { incidents, unconfirmed: crash } = report;
   if (incidents[0]) return incidentVerdict(incidents[0], context);
   if (!crash) return noFailure(report, context);
-  const basis = context.citations.cite(context.words.noFailure, [{ ...crash, cell: null }]);
+  const basis = context.citations.cite(context.words.noFailure, crash.line > 0 ? [{ ...crash, cell: null }] : []);
   return verdictCard(rankingOf(crash, report, context), ["Not confirmed"], [particular("What", basis)], context);
 }
 
@@ -36,6 +37,7 @@ export function findings(report: Report, context: Context): Child {
         h("ul", "claims", ...report.changes.map((one) => change(one, context))),
       ),
     first && incidentFindings(first, context),
+    snapshots(report, context.words),
     others.length > 0 && card("Other memory failures", ...others.map((other) => foldedIncident(other, context))),
     unconfirmed && reasons(rankingOf(unconfirmed, report, context), null, context),
     !unconfirmed &&
@@ -62,7 +64,7 @@ function foldedIncident(incident: Incident, context: Context): HTMLElement {
 }
 
 function noFailure(
-  { risks, summaries, last_exception: exception }: Report,
+  { risks, summaries, snapshots, last_exception: exception }: Report,
   { citations, words }: Context,
 ): HTMLElement {
   const ending =
@@ -71,7 +73,7 @@ function noFailure(
       ["It ends with another error: ", h("code", "", [exception.name, exception.message].filter(Boolean).join(": "))],
       [{ ...exception, part: "output" }],
     );
-  const nothingToShow = !exception && risks.length === 0 && summaries.length === 0;
+  const nothingToShow = !exception && risks.length === 0 && summaries.length + snapshots.length === 0;
   return h(
     "div",
     "card verdict",

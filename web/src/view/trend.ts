@@ -1,9 +1,10 @@
 /** Memory over time, as a line. */
 
 import type { Trend } from "whyoom";
-import { type Child, h, styled, svg } from "../dom.ts";
+import { type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
 import { type Context, card } from "./parts.ts";
+import { type Point, plot } from "./plot.ts";
 
 export function trend({ text, quantity, file, points }: Trend, capacity: number | null, context: Context): Child {
   const [first, last] = [points[0], points.at(-1)];
@@ -15,30 +16,18 @@ export function trend({ text, quantity, file, points }: Trend, capacity: number 
   const width = positions.at(-1) || 1;
   const peak = Math.max(...points.map(({ bytes }) => bytes));
   const top = Math.max(peak, capacity ?? 0);
-  const share = (bytes: number) => bytes / (top || 1);
-  const line = points.map(
-    ({ bytes }, index) => `${(100 * (positions[index] ?? 0)) / width},${100 - 100 * share(bytes)}`,
-  );
+  const line = points.map(({ bytes }, index): Point => [(positions[index] ?? 0) / width, bytes / (top || 1)]);
   const end = ({ step, line, bytes }: typeof first) =>
     h("span", "", h("strong", "", size(bytes)), step === null ? ` at line ${count(line)}` : ` at step ${count(step)}`);
 
   const description = `${sentence(quantity)} memory goes from ${size(first.bytes)} to ${size(last.bytes)}`;
-  const ends = [...new Set([first.line, last.line])].map((line) => ({ file, line, cell: null }));
+  // A snapshot has no lines to cite.
+  const ends = [first.line, last.line].filter(Boolean).map((line) => ({ file, line, cell: null }));
   return card(
     "Memory over time",
     context.citations.cite(sentence(text), file.endsWith(".ipynb") ? [] : ends),
     h("p", "hint ceiling", top === capacity ? `${size(top)}, the whole device` : size(top)),
-    h(
-      "div",
-      { class: "plot", role: "img", "aria-label": description },
-      svg(
-        "svg",
-        { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" },
-        svg("polygon", { points: `0,100 ${line.join(" ")} 100,100` }),
-        svg("polyline", { points: line.join(" ") }),
-      ),
-      styled(h("span", "dot"), "--share", share(last.bytes)),
-    ),
+    plot(line, [1, last.bytes / (top || 1)], description),
     h("div", "scale", end(first), end(last)),
   );
 }

@@ -1,22 +1,28 @@
 /** The library's wording of one report. The library runs in the worker, so it is all sent along with the report. */
 
-import type { Incident, IncidentWording, Report, Wording } from "whyoom";
+import type { Holder, Incident, IncidentWording, Report, SnapshotWording, Wording } from "whyoom";
 
 export interface Words {
   noFailure: string;
   undecided: string | null;
   of(incident: Incident): IncidentWording;
+  snapshots: SnapshotWording[];
+  holding(holder: Holder): string;
   /** These two take any number that stands in the report. */
   size(bytes: number): string;
   count(number: number): string;
 }
 
-export function wordsOf(report: Report, { noFailure, undecided, incidents, figures }: Wording): Words {
+export function wordsOf(report: Report, wording: Wording): Words {
+  const { noFailure, undecided, incidents, snapshots, holdings, figures } = wording;
   const written = new Map(figures);
+  const holders = [...report.incidents, ...report.snapshots].flatMap((owner) => owner.holders);
   return {
     noFailure,
     undecided,
     of: (incident) => present(incidents[report.incidents.indexOf(incident)]),
+    snapshots,
+    holding: (holder) => present(holdings[holders.indexOf(holder)]),
     size: (bytes) => present(written.get(bytes)).size,
     count: (number) => present(written.get(number)).count,
   };

@@ -18,8 +18,22 @@ export interface Wording {
     undecided: string | null;
     /** In the report's order. */
     incidents: IncidentWording[];
+    /** The one that matters most comes first. */
+    snapshots: SnapshotWording[];
+    /** What each holder holds: those of the incidents and then those of the snapshots, in the report's order. */
+    holdings: string[];
     /** Each whole number in the report, written both ways. */
     figures: [number, { size: string; count: string }][];
+}
+
+export interface SnapshotWording {
+    /** Its place in the report. */
+    index: number;
+    title: string;
+    figures: string;
+    course: string | null;
+    /** The incident has the same holders. */
+    isShownAbove: boolean;
 }
 
 export interface IncidentWording {
@@ -52,10 +66,23 @@ impl Diagnosis {
                 "fallout": page::fallout(incident.fallout.len()),
             })
         });
+        let snapshots = page::ranked_snapshots(&report).into_iter().map(|snapshot| {
+            json!({
+                "index": report.snapshots.element_offset(snapshot),
+                "title": page::snapshot_title(snapshot),
+                "figures": page::snapshot_figures(snapshot),
+                "course": page::snapshot_course(snapshot),
+                "isShownAbove": page::is_shown_above(snapshot, &report),
+            })
+        });
+        let holders = report.incidents.iter().flat_map(|incident| &incident.holders);
+        let holders = holders.chain(report.snapshots.iter().flat_map(|snapshot| &snapshot.holders));
         let wording = json!({
             "noFailure": page::no_failure(&report, code_only),
             "undecided": page::undecided(&report.risks),
             "incidents": incidents.collect::<Value>(),
+            "snapshots": snapshots.collect::<Value>(),
+            "holdings": holders.map(page::holding).collect::<Value>(),
             "figures": figures.collect::<Value>(),
         });
         Ok(parse_json(&wording.to_string()))

@@ -20,14 +20,28 @@ fn main() -> Result<()> {
         fs::write(out.join(format!("{}.json", stem(&path))), serde_json::to_string(&read(&path)?)?)?;
     }
 
-    let languages = toml_files(&rules.join("words"))?.into_iter().map(|path| read(&path));
-    fs::write(out.join("words.json"), serde_json::to_string(&languages.collect::<Result<Vec<_>>>()?)?)?;
+    let languages: Vec<_> =
+        toml_files(&rules.join("words"))?.iter().map(|path| read(path)).collect::<Result<_>>()?;
+    fs::write(out.join("words.json"), serde_json::to_string(&languages)?)?;
+    // Named in code, so that the stemmers of other languages are not linked.
+    let mut stemmers = String::from("[\n");
+    for language in &languages {
+        match language.get("stemmer").and_then(toml::Value::as_str) {
+            Some(name) => writeln!(stemmers, "Some(Stemmer::create(Algorithm::{name})),")?,
+            None => writeln!(stemmers, "None,")?,
+        }
+    }
+    fs::write(out.join("stemmers.rs"), stemmers + "]")?;
 
+    // Only the command line prints a rule's file and runs its examples; the page is smaller without them.
+    let is_cli = env::var_os("CARGO_FEATURE_CLI").is_some();
     let mut index = String::from("&[\n");
     for path in toml_files(&rules)? {
         let is_detail = |key: &str| matches!(key, "explain" | "fix" | "wont_help" | "ask" | "example");
-        let (details, rule): (Table, Table) = read(&path)?.into_iter().partition(|(key, _)| is_detail(key));
-        let (name, source) = (format!("rules/{}.toml", stem(&path)), fs::read_to_string(&path)?);
+        let entries = read(&path)?.into_iter().filter(|(key, _)| is_cli || key != "example");
+        let (details, rule): (Table, Table) = entries.partition(|(key, _)| is_detail(key));
+        let name = format!("rules/{}.toml", stem(&path));
+        let source = if is_cli { fs::read_to_string(&path)? } else { String::new() };
         let entry = [name, source, serde_json::to_string(&rule)?, serde_json::to_string(&details)?];
         writeln!(index, "{entry:?},")?;
     }

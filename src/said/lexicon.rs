@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use rust_stemmers::{Algorithm, Stemmer};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::tokens::{Token, tokens};
 use crate::table::table;
@@ -30,7 +31,9 @@ pub struct Tag {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields, bound(deserialize = "'de: 'static"))]
 pub struct Language {
-    stemmer: Option<Algorithm>,
+    /// `build.rs` reads it.
+    #[serde(default, rename = "stemmer")]
+    _stemmer: IgnoredAny,
     #[serde(default)]
     unstemmed: String,
     numbers: BTreeMap<&'static str, f64>,
@@ -54,8 +57,7 @@ pub struct Lexicon {
 impl Lexicon {
     fn new() -> Self {
         let mut lexicon = Self::default();
-        for language in LANGUAGES.iter() {
-            let stemmer = language.stemmer.map(Stemmer::create);
+        for (language, stemmer) in LANGUAGES.iter().zip(include!(concat!(env!("OUT_DIR"), "/stemmers.rs"))) {
             lexicon
                 .stems
                 .extend(language.unstemmed.split_whitespace().map(|word| (word.into(), format!("={word}"))));

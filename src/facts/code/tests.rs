@@ -106,8 +106,9 @@ fn a_graph_that_no_backward_pass_visits_is_the_strong_kind() {
 fn losses_that_are_summed_for_one_backward_pass_are_no_fault() {
     let unrolled = "for x in train_loader:\n    loss, h = 0, None\n    for t in range(n):\n        out, h = model(x[t], h)\n        loss += criterion(out, x)\n    loss.backward()";
     let accumulated = "for i, x in enumerate(loader):\n    loss += model(x)\n    if i % 4 == 0:\n        loss.backward()\n        loss = 0";
+    let by_part = "for step in range(n):\n    x, y = next(stream)\n    loss = 0\n    for part, labels in zip(x.chunk(3), y.chunk(3)):\n        loss += criterion(model(part), labels)\n    loss.backward()";
     let whole_epoch = "for epoch in range(9):\n    loss = 0\n    for x in loader:\n        loss += model(x)\n    loss.backward()";
-    expect("code.keeps_unvisited_graph", "", &[whole_epoch], &[unrolled, accumulated]);
+    expect("code.keeps_unvisited_graph", "", &[whole_epoch], &[unrolled, accumulated, by_part]);
     expect("code.carries_state", "", &[], &[unrolled, accumulated]);
 }
 

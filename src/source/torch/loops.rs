@@ -154,8 +154,10 @@ impl<'a> Tracer<'a> {
         let mut names = names::in_text(text).take(40).chain([source.label()]);
         let loader = self.object_of(source).filter(|object| object.role == Role::Stream);
         let is_literal = items.as_ref().is_some_and(|items| items.iter().any(|item| item.number().is_none()));
-        let takes_batches =
-            names::in_text(self.source(target)).any(|name| names::has_word(name, "batch labels"));
+        let splits_batch = names::mentions(text, ".chunk( .split( .unbind(")
+            && self.leaves(&self.element(source)).iter().any(|part| part.traits.varies);
+        let takes_batches = !splits_batch
+            && names::in_text(self.source(target)).any(|name| names::has_word(name, "batch labels"));
         let in_strides =
             text.contains("range(") && names.clone().any(|name| names::has_word(name, "batch bs"));
         let over_data = !is_literal

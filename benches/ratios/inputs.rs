@@ -114,12 +114,14 @@ pub fn write_project(folder: &Path, packages: usize) -> io::Result<String> {
             (0..99).map(|at| format!("from .script_{at} import helper_0 as tool_{at}\n")).collect();
         fs::write(place.join("__init__.py"), offers)?;
         for at in 0..99 {
-            let mut file = File::options().append(true).open(place.join(format!("script_{at}.py")))?;
-            writeln!(
-                file,
-                "from part_{} import tool_{at}, tool_{}",
-                (package + 1) % packages,
-                (at + 7) % 99
+            let path = place.join(format!("script_{at}.py"));
+            let text = fs::read_to_string(&path)?;
+            let (script, helpers) = text.split_at(text.find("\n\ndef helper_0").unwrap_or(text.len()));
+            let (script, next, other) =
+                (script.replace('\n', "\n    "), (package + 1) % packages, (at + 7) % 99);
+            fs::write(
+                path,
+                format!("from part_{next} import tool_{at}, tool_{other}\ndef run():\n    {script}{helpers}"),
             )?;
         }
     }

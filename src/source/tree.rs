@@ -101,6 +101,9 @@ impl<'p> Tree<'p> {
                 }
                 request.name.iter().for_each(|name| offers.take(name, &mut handed_on));
             }
+            if pending.is_empty() && handed_on.is_empty() && offers.unused.is_empty() {
+                break;
+            }
             let takes_all = requests.iter().any(|request| request.binds == "*");
             let lines = text.lines().filter(|line| !line.trim_start().starts_with("from "));
             let attributes =

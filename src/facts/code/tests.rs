@@ -177,6 +177,11 @@ fn look_alikes_from_real_projects_are_no_fault() {
     expect("code.carries_state", "", &[], &[cast, &smoothed]);
     let converter = "test_loader = DataLoader(test_set, batch_size=len(test_set))\nnp.save(path, next(iter(test_loader)))";
     expect("code.eval_whole_set", "", &[&format!("{converter}\n{STEP}")], &[converter]);
+    let episode = "test_images, test_labels = loader.__iter__().next()\nmodel(test_images)";
+    expect("code.eval_whole_set", "", &["test_images, test_labels = load()\nmodel(test_images)"], &[episode]);
+    let wrapped = "task = 0\ndef begin(loader):\n    with torch.no_grad():\n        if task: imprint(loader)\n\
+                   def imprint(loader):\n    model.eval()\n    for x in loader:\n        model(x)";
+    expect("code.eval_without_no_grad", "", &[&wrapped.replace("torch.no_grad", "timer")], &[wrapped]);
     let perceptual =
         "vgg.eval()\nfor x, y in train_loader:\n    l1_loss(vgg(model(x)), vgg(y).detach()).backward()";
     let transform = "class Flip:\n    def forward(self, x):\n        return x\nflip = Flip()\nfor x in test_loader:\n    flip(x)";

@@ -6,9 +6,9 @@ use ruff_python_ast::Stmt;
 
 use super::value::{Kind, ObjectId, Role};
 use super::{Importer, Request};
-use crate::source::Origin;
-use crate::source::torch::is_called_for_object;
+use crate::source::torch::{is_called_for_object, may_wrap_calls};
 use crate::source::trace::{Frame, Function, Tracer};
+use crate::source::{Origin, Span};
 
 impl Tracer<'_> {
     pub fn run_modules(&mut self) {
@@ -58,6 +58,10 @@ impl Tracer<'_> {
     pub fn run_uncalled(&mut self) {
         let called: HashSet<&str> =
             self.parsed.iter().flat_map(|parsed| called_names(&parsed.listing.text)).collect();
+        let texts = self.functions.iter().map(|it| (it.listing, it.definition.range)).collect::<HashSet<_>>();
+        let texts = texts.into_iter().map(|(listing, range)| self.text(Span { listing, range }));
+        let wrapped: HashSet<&str> =
+            texts.filter(|text| may_wrap_calls(text)).flat_map(called_names).collect();
         let orphan = self.create(Role::Plain);
         // Functions that others call come second, as they are best followed from there.
         for only_entries in [true, false] {
@@ -71,7 +75,7 @@ impl Tracer<'_> {
                     && !self.is_exhausted()
                     && !self.entered.contains(&self.span(&definition.name))
                 {
-                    self.run_on_its_own(function, orphan);
+                    self.run_on_its_own(function, orphan, wrapped.contains(definition.name.as_str()));
                 }
                 function += 1;
             }

@@ -191,7 +191,8 @@ impl Tracer<'_> {
                     fields.into_iter().for_each(|(name, slot)| self.set(dict, &name, slot.value));
                 }
             }
-            "copy" | "add_argument_group" | "add_mutually_exclusive_group" | "parse_args" => {
+            "next" | "__next__" => return Some(self.element(receiver).into_varying()),
+            "copy" | "__iter__" | "add_argument_group" | "add_mutually_exclusive_group" | "parse_args" => {
                 return Some(receiver.clone());
             }
             "values" | "items" if is_dict => {

@@ -153,7 +153,7 @@ impl Tracer<'_> {
         methods.chain(generators.filter(|it| it.definition.name.as_str() == names::last(name))).any(
             |function| {
                 let text = self.text(Span { listing: function.listing, range: function.definition.range });
-                names::mentions(text, "no_grad inference_mode set_grad_enabled")
+                super::may_wrap_calls(text)
             },
         )
     }

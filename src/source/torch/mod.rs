@@ -23,7 +23,7 @@ mod value;
 pub use self::callbacks::Callbacks;
 pub use self::frameworks::Checkpoint;
 pub use self::graph::Graph;
-pub use self::hooks::calls::{is_called_for_object, is_known_package, is_package};
+pub use self::hooks::calls::{is_called_for_object, is_known_package, is_package, may_wrap_calls};
 pub use self::keeping::Holdings;
 pub use self::loops::Loops;
 pub use self::usage::Usage;

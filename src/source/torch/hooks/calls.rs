@@ -19,6 +19,11 @@ pub fn is_called_for_object(method: &str) -> bool {
     method == "forward"
 }
 
+/// Whether a function with this text may change what the functions that it calls do.
+pub fn may_wrap_calls(text: &str) -> bool {
+    names::mentions(text, "no_grad inference_mode set_grad_enabled")
+}
+
 /// Whether the hooks stand for this package, even if one of the given files has its name.
 pub fn is_known_package(name: &str) -> bool {
     names::among(name, KNOWN_PACKAGES)

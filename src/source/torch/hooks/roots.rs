@@ -3,7 +3,7 @@
 use ruff_python_ast::StmtFunctionDef;
 
 use crate::source::python::{ObjectId, Role};
-use crate::source::record::{Sign, Split};
+use crate::source::record::{Grad, Sign, Split};
 use crate::source::torch::State;
 use crate::source::torch::value::MODEL;
 use crate::source::trace::{Function, Tracer};
@@ -12,20 +12,25 @@ use crate::source::{Origin, names};
 /// Methods that Lightning, Hugging Face and their like call with autograd off.
 const EVALUATION_HOOKS: &str = "validation_step test_step predict_step val_step prediction_step";
 const CUES: &str = "backward( Loader( Parallel( torch.load( process_group( set_device( Trainer( Arguments( .eval() \
-    softmax( nn.Linear( nn.Embedding( autocast( add_argument( optim. OutOfMemory .cuda(";
+    softmax( nn.Linear( nn.Embedding( autocast( add_argument( optim. OutOfMemory .cuda( no_grad(): inference_mode():";
 /// The steps for one function that nothing calls, and for one that only builds or applies layers.
 const ROOT_FUEL: usize = 20_000;
 const PART_FUEL: usize = 800;
 
 impl Tracer<'_> {
     /// Follows a function without a caller. `orphan` is the `self` of methods that were pasted without their class.
-    pub fn run_on_its_own(&mut self, function: usize, orphan: ObjectId) {
+    pub fn run_on_its_own(&mut self, function: usize, orphan: ObjectId, may_be_wrapped: bool) {
         let definition = self.functions[function].definition;
         if !self.is_promising(definition) {
             return;
         }
         self.objects[orphan].role = MODEL;
         self.state.is_uncalled = true;
+        // Its call stands beside a `no_grad`, on a path that was not taken.
+        if may_be_wrapped && self.origin() == Origin::File && !names::among(&definition.name, "forward train")
+        {
+            self.state.grad = Grad::Unsure;
+        }
         // A library has many models, and no one of them may use up the steps for all.
         let is_part =
             names::among(&definition.name, "__init__ forward") || !self.source(definition).contains("for ");

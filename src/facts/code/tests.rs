@@ -178,7 +178,12 @@ fn look_alikes_from_real_projects_are_no_fault() {
     let converter = "test_loader = DataLoader(test_set, batch_size=len(test_set))\nnp.save(path, next(iter(test_loader)))";
     expect("code.eval_whole_set", "", &[&format!("{converter}\n{STEP}")], &[converter]);
     let episode = "test_images, test_labels = loader.__iter__().next()\nmodel(test_images)";
-    expect("code.eval_whole_set", "", &["test_images, test_labels = load()\nmodel(test_images)"], &[episode]);
+    expect(
+        "code.eval_whole_set",
+        "",
+        &["test_images, test_labels = load()\nmodel(test_images)"],
+        &[episode, "x_test = load().cuda().unsqueeze(0)\nmodel(x_test)"],
+    );
     let wrapped = "task = 0\ndef begin(loader):\n    with torch.no_grad():\n        if task: imprint(loader)\n\
                    def imprint(loader):\n    model.eval()\n    for x in loader:\n        model(x)";
     expect("code.eval_without_no_grad", "", &[&wrapped.replace("torch.no_grad", "timer")], &[wrapped]);

@@ -122,7 +122,11 @@ impl Tracer<'_> {
                 result.marks.shape = shape.and_then(|shape| flattened(&shape, name, operands))
             }
             "unsqueeze" => {
-                result.marks.new_axis = operands.get(1).and_then(Value::number).map(|axis| axis as i8)
+                result.marks.new_axis = operands.get(1).and_then(Value::number).map(|axis| axis as i8);
+                // This makes a batch of one sample.
+                if result.marks.new_axis == Some(0) {
+                    (result.traits.varies, result.marks.whole) = (true, None);
+                }
             }
             "repeat" | "expand" => result.marks.new_axis = first.marks.new_axis,
             "cdist" => self.see(Sign::AllPairs, call.span),

@@ -40,6 +40,7 @@ pub struct Candidate<'r> {
     /// With their weights, strongest first.
     pub claims: Vec<(f64, Claim)>,
     /// The positions of the evidence clauses that count.
+    #[cfg_attr(not(feature = "cli"), expect(dead_code, reason = "only `rules clauses` reads it"))]
     pub clauses: Vec<usize>,
 }
 

@@ -85,7 +85,7 @@ describe("pasting", () => {
   });
 
   pageTest("a description gets a cause, and a wrong reading can be struck out and taken back", async (page) => {
-    await paste(page, "Training from scratch is fine.\nI run out of memory only when I resume.\n");
+    await paste(page, "I run out of memory.\n\n\nIt fails only when I resume.\n");
     await assertCause(page, "checkpoint-load");
     assert.match(await page.locator("#verdict").innerText(), /holds only if memory ran out/);
     const reading = page.getByLabel("It fails on resuming from a checkpoint.");

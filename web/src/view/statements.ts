@@ -5,7 +5,7 @@ import { byId, h } from "../dom.ts";
 import type { Citations } from "./citations.ts";
 
 export class Statements {
-  #shown: Statement[] = [];
+  #shown: { fact: string; item: HTMLElement }[] = [];
   readonly #struck = new Set<string>();
   readonly #onChange: () => void;
 
@@ -23,15 +23,16 @@ export class Statements {
   }
 
   show(read: Statement[], citations: Citations): void {
-    const statements = [...read];
-    for (const [index, statement] of this.#shown.entries()) {
-      if (this.#struck.has(statement.fact)) statements.splice(index, 0, statement);
+    const shown = read.map((statement) => ({ fact: statement.fact, item: this.#item(statement, citations) }));
+    // The report no longer has a struck reading, so its item is kept as it is.
+    for (const [index, earlier] of this.#shown.entries()) {
+      if (this.#struck.has(earlier.fact)) shown.splice(index, 0, earlier);
     }
-    this.#shown = statements;
+    this.#shown = shown;
     const focused = document.activeElement?.id;
-    byId("readings", HTMLElement).replaceChildren(...statements.map((one) => this.#item(one, citations)));
+    byId("readings", HTMLElement).replaceChildren(...shown.map(({ item }) => item));
     if (focused?.startsWith("said.")) document.getElementById(focused)?.focus();
-    byId("statements", HTMLElement).hidden = statements.length === 0;
+    byId("statements", HTMLElement).hidden = shown.length === 0;
   }
 
   #item({ fact, text, file, line }: Statement, citations: Citations): HTMLElement {

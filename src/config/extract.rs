@@ -122,11 +122,9 @@ impl<'a> Walk<'a> {
                     self.add(key, usize::MAX, sum.to_string(), last, "");
                     // No one line holds the sum, so none is marked for editing.
                     let cites = parts.iter().map(|part| crate::fact::Cite { code: None, ..part.site.cite() });
-                    self.entries
-                        .last_mut()
-                        .into_iter()
-                        .zip([cites])
-                        .for_each(|(it, cites)| it.setting.cites = cites.collect());
+                    if let Some(entry) = self.entries.last_mut() {
+                        entry.setting.cites = cites.collect();
+                    }
                 }
             }
         }

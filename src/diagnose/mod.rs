@@ -83,8 +83,6 @@ impl<'a> Job<'a> {
         }
 
         report.statements = main.statements;
-        let ruled_out = report.incidents.first().map_or(&[][..], |incident| &incident.wont_help);
-        report.risks = rules.risks(&main.facts, ruled_out);
         if let Some(crash) = &self.unconfirmed {
             let Occurrence { failure, line, .. } = &crash.occurrences[0];
             let judgement = rules.judge_unconfirmed(&main.facts, &main.terms);
@@ -97,6 +95,9 @@ impl<'a> Job<'a> {
                 next_step: judgement.next_step,
                 questions: judgement.questions,
             });
+        } else {
+            let ruled_out = report.incidents.first().map_or(&[][..], |incident| &incident.wont_help);
+            report.risks = rules.risks(&main.facts, ruled_out);
         }
         let causes = || report.incidents.iter().flat_map(|incident| &incident.causes);
         report.risks.retain(|risk| causes().all(|cause| cause.id != risk.id));

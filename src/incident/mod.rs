@@ -107,6 +107,15 @@ pub struct Incident<'a> {
     pub scene: Scene<'a>,
 }
 
+impl<'a> Incident<'a> {
+    /// What the rules are asked about where no message reports a failure.
+    fn stand_in(failure: Failure, line: &'a Line, scene: Scene<'a>) -> Self {
+        let frames = scene.frames.clone();
+        let occurrence = Occurrence { failure, line, host: None, rank: None, local_rank: None, frames };
+        Self { occurrences: vec![occurrence], count: 1, outcome: Outcome::Unknown, scene, ..Self::default() }
+    }
+}
+
 /// The lines that may speak about a failure: those of its own run, and of the job's other files.
 #[derive(Debug, Clone, Default)]
 pub struct Scene<'a> {

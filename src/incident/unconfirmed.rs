@@ -1,17 +1,17 @@
 //! A crash without an error line: one that its asker describes, or whose traceback is cut short.
 
-use super::{Incident, Occurrence, Scene};
+use super::{Incident, Scene};
 use crate::fact::Supplied;
 use crate::parse::ParsedLog;
 use crate::parse::failure::Failure;
-use crate::report::{Backend, Outcome, Resource};
+use crate::report::{Backend, Resource};
 
 /// Within how many lines of its last frame's heading a log must end, to be taken for a crash without a word said.
 const LAST_LINES: usize = 10;
 pub const DESCRIBED: &str = "described";
 const CUT: &str = "cut-traceback";
 
-/// What the rules are asked about in place of a failure. `has_other_error`: the logs end with another exception.
+/// `has_other_error`: the logs end with another exception.
 pub fn find<'a>(
     logs: &[&'a ParsedLog],
     supplied: &[&Supplied],
@@ -35,13 +35,5 @@ pub fn find<'a>(
         if is_host { (Backend::Host, Resource::Host) } else { (Backend::Cuda, Resource::Device) };
     let kind = if described.is_some() { DESCRIBED } else { CUT }.to_owned();
     let failure = Failure { kind, backend, resource, uncertain: true, ..Failure::default() };
-    let occurrence =
-        Occurrence { failure, line, host: None, rank: None, local_rank: None, frames: scene.frames.clone() };
-    Some(Incident {
-        occurrences: vec![occurrence],
-        count: 1,
-        outcome: Outcome::Unknown,
-        scene,
-        ..Incident::default()
-    })
+    Some(Incident::stand_in(failure, line, scene))
 }

@@ -22,8 +22,9 @@ struct Family {
     module: Option<String>,
     vocabulary: Option<u64>,
     head_size: Option<u64>,
-    /// The size that the bare name stands for.
+    /// The format of its released weights.
     published: Option<String>,
+    /// The size that the bare name stands for.
     default: Option<String>,
     #[serde(default)]
     sizes: BTreeMap<String, Size>,

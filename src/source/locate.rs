@@ -51,7 +51,7 @@ impl Program {
                 .collect();
             let is_among_them = found.iter().any(|(_, odd)| odd.is_none());
             for (index, odd) in found.into_iter().filter(|(_, odd)| odd.is_none() || !is_among_them) {
-                verdicts.entry(index).and_modify(|known| *known = known.and(odd).and(*known)).or_insert(odd);
+                verdicts.entry(index).and_modify(|known| *known = odd.and(*known)).or_insert(odd);
             }
         }
         for (index, frame) in verdicts.into_iter().filter_map(|(index, frame)| Some((index, frame?))) {

@@ -117,7 +117,7 @@ class Census:
         ledger, storages = self.ledger, self.storages
         running = {id(module) for module, _ in self.calls}
         working = [it for it in self.all_optimizers if id(it) in self.history.stepped or not self.is_kept(it)]
-        updated = set().union(*map(models.optimized, working))
+        updated = models.optimized(*working)
 
         def is_in_use(model: models.Model) -> bool:
             is_running = any(id(part) in running for _, part in model.parts)

@@ -34,20 +34,22 @@ def step(census: Census, is_unwound: bool) -> dict[str, Any]:
     if work == "backward" and not is_unwound:
         node = getattr(torch._C, "_current_autograd_node", lambda: None)()
         found["node"] = None if node is None else peek.class_name(node)
-    # A loss is a module too, but it is not the model.
-    calls = [call for call in census.calls if models.Model(call[0]).parameters][:1]
-    for model, arguments in calls:
-        updated = set().union(*map(models.optimized, census.optimizers))
+    for model, arguments in census.calls:
+        parameters = models.Model(model).parameters
+        # A loss is a module too, but it is not the model.
+        if not parameters:
+            continue
         inputs = peek.members(arguments, torch.Tensor, 16)
         named = arguments[1] if type(arguments[1]) is dict else {}
         tokens = peek.members(named.get("input_ids"), torch.Tensor, 1)
         found.update(
             training=peek.attribute(model, "training", bool),
-            optimized=not updated.isdisjoint(models.Model(model).parameters),
+            optimized=not models.optimized(*census.optimizers).isdisjoint(parameters),
             inputs=_described(census, tokens or inputs),
             takes_tokens=bool(tokens),
             input_needs_grad=any(torch.Tensor.requires_grad.__get__(tensor) for tensor in inputs),
         )
+        break
     if census.calls:
         found["module"] = _module(census)
     return found

@@ -49,7 +49,7 @@ def groups(optimizer: Any) -> list[dict[str, Any]]:
     return [group for group in peek.attribute(optimizer, "param_groups", list) or () if type(group) is dict]
 
 
-def optimized(optimizer: Any) -> set[int]:
-    """The ids of the parameters that it updates."""
-    lists = (group.get("params") for group in groups(optimizer))
+def optimized(*optimizers: Any) -> set[int]:
+    """The ids of the parameters that they update."""
+    lists = (group.get("params") for optimizer in optimizers for group in groups(optimizer))
     return {id(parameter) for listed in lists if type(listed) is list for parameter in listed}

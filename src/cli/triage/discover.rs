@@ -173,10 +173,9 @@ impl<'a> Discovery<'a> {
         runs::drop_superseded(&mut records, |part| &part.name);
         for part in records {
             let job = run_of(&part).map(|run| self.job_by_pattern(&part.name).unwrap_or(run));
-            job.and_then(|job| jobs.get_mut(&job))
-                .into_iter()
-                .zip([part])
-                .for_each(|(parts, part)| parts.push((Age::Current, part)));
+            if let Some(parts) = job.and_then(|job| jobs.get_mut(&job)) {
+                parts.push((Age::Current, part));
+            }
         }
         jobs
     }

@@ -3,9 +3,11 @@
 
 pub mod dump;
 mod objects;
+pub mod opcode;
 
 use self::dump::Dump;
 use self::objects::{Objects, Shared, Value};
+use self::opcode::*;
 use super::STEP;
 use crate::error::InputError;
 use crate::size::{GIB, MIB, show};
@@ -15,38 +17,6 @@ const MAX_BYTES: u64 = 4 * GIB;
 const MAX_KEPT: u64 = GIB;
 /// A snapshot's first segment is complete well within this many bytes, and none of its strings is as long.
 const FIRST_RECORD: u64 = 4 * MIB;
-
-const MARK: u8 = b'(';
-const STOP: u8 = b'.';
-const NONE: u8 = b'N';
-const BININT: u8 = b'J';
-const BININT1: u8 = b'K';
-const BININT2: u8 = b'M';
-const BINFLOAT: u8 = b'G';
-const BINUNICODE: u8 = b'X';
-const EMPTY_LIST: u8 = b']';
-const APPEND: u8 = b'a';
-const APPENDS: u8 = b'e';
-const EMPTY_DICT: u8 = b'}';
-const SETITEM: u8 = b's';
-const SETITEMS: u8 = b'u';
-const EMPTY_TUPLE: u8 = b')';
-const TUPLE: u8 = b't';
-const BINGET: u8 = b'h';
-const LONG_BINGET: u8 = b'j';
-const BINPUT: u8 = b'q';
-const LONG_BINPUT: u8 = b'r';
-const PROTO: u8 = 0x80;
-const TUPLE1: u8 = 0x85;
-const TUPLE3: u8 = 0x87;
-const NEWTRUE: u8 = 0x88;
-const NEWFALSE: u8 = 0x89;
-const LONG1: u8 = 0x8a;
-const SHORT_BINUNICODE: u8 = 0x8c;
-const MEMOIZE: u8 = 0x94;
-const FRAME: u8 = 0x95;
-/// GLOBAL and STACK_GLOBAL, with which every class and function is named.
-const IMPORTS: [u8; 2] = [b'c', 0x93];
 
 #[derive(Debug, Clone, Copy)]
 pub enum Refusal {
@@ -66,7 +36,8 @@ impl Refusal {
         let name = name.to_owned();
         let shorter = "record a shorter trace, with _record_memory_history(max_entries=100_000)";
         let reason = match self {
-            Self::Opcode(opcode) if IMPORTS.contains(&opcode) => {
+            // Every class and function is named with one of these.
+            Self::Opcode(GLOBAL | STACK_GLOBAL) => {
                 let kind = "a Python pickle of objects, such as a checkpoint; whyoom never unpickles, and reads only \
                             memory snapshots, which are plain data";
                 return InputError::Binary { name, kind: kind.to_owned() };

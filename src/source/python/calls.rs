@@ -107,6 +107,10 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    pub fn current_function(&self) -> Option<&'a ast::StmtFunctionDef> {
+        self.frame.function.map(|function| self.functions[function].definition)
+    }
+
     /// A class and its bases, in the order in which they are searched.
     pub fn ancestors(&self, class: usize) -> impl Iterator<Item = usize> {
         let mut pending = vec![class];

@@ -106,7 +106,7 @@ impl Tracer<'_> {
         if let Some(columns) = known.filter(|_| self.fuel > 0) {
             let rows = columns.iter().map(Vec::len).min().unwrap_or_default();
             let is_counting = columns.iter().flatten().all(|item| item.number().is_some());
-            let function = self.frame.function.map(|function| self.functions[function].definition);
+            let function = self.current_function();
             if !is_counting || function.is_some_and(|function| function.name.as_str() == "__init__") {
                 let row = |this: &mut Self, row: usize| {
                     let index = counts.then(|| Value::from(Kind::Number(row as f64)));

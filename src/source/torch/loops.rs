@@ -111,7 +111,7 @@ impl<'a> Tracer<'a> {
 
     /// Whether the function under way makes a model, and does not run one.
     fn is_building(&self) -> bool {
-        self.frame.function.map(|function| self.functions[function].definition).is_some_and(|definition| {
+        self.current_function().is_some_and(|definition| {
             let text = self.source(definition);
             let runs = || names::mentions(text, "backward optim .eval() nn.functional");
             definition.name.as_str() == "__init__" || text.len() < 4000 && text.contains("nn.") && !runs()

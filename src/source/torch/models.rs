@@ -34,7 +34,7 @@ impl Tracer<'_> {
         let is_named = !is_import && names::is_model(name) && !self.usage.is_no_model(callee);
         let shown = (takes_data && (is_known || is_own_part || is_named)).then_some(callee);
         // What a constructor calls builds its parts.
-        let function = self.frame.function.map(|function| self.functions[function].definition);
+        let function = self.current_function();
         if (is_known || function.is_none_or(|function| function.name.as_str() != "__init__"))
             && let Some(model) = shown.or_else(|| self.used_as_model(callee, receiver, call))
             && let Some(model) = self.model_for(model)

@@ -1,0 +1,33 @@
+//! The pickle opcodes that are read, by the names in Python's `pickletools`.
+
+pub const MARK: u8 = b'(';
+pub const STOP: u8 = b'.';
+pub const NONE: u8 = b'N';
+pub const BININT: u8 = b'J';
+pub const BININT1: u8 = b'K';
+pub const BININT2: u8 = b'M';
+pub const BINFLOAT: u8 = b'G';
+pub const BINUNICODE: u8 = b'X';
+pub const EMPTY_LIST: u8 = b']';
+pub const APPEND: u8 = b'a';
+pub const APPENDS: u8 = b'e';
+pub const EMPTY_DICT: u8 = b'}';
+pub const SETITEM: u8 = b's';
+pub const SETITEMS: u8 = b'u';
+pub const EMPTY_TUPLE: u8 = b')';
+pub const TUPLE: u8 = b't';
+pub const BINGET: u8 = b'h';
+pub const LONG_BINGET: u8 = b'j';
+pub const BINPUT: u8 = b'q';
+pub const LONG_BINPUT: u8 = b'r';
+pub const PROTO: u8 = 0x80;
+pub const TUPLE1: u8 = 0x85;
+pub const TUPLE3: u8 = 0x87;
+pub const NEWTRUE: u8 = 0x88;
+pub const NEWFALSE: u8 = 0x89;
+pub const LONG1: u8 = 0x8a;
+pub const SHORT_BINUNICODE: u8 = 0x8c;
+pub const MEMOIZE: u8 = 0x94;
+pub const FRAME: u8 = 0x95;
+pub const GLOBAL: u8 = b'c';
+pub const STACK_GLOBAL: u8 = 0x93;

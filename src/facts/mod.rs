@@ -13,6 +13,7 @@ pub mod summary;
 #[cfg(test)]
 mod tests;
 
+pub use self::code::Sites;
 use self::probe::Probe;
 use self::snapshot::Witness;
 use crate::fact::Facts;
@@ -33,6 +34,8 @@ use crate::tensor;
 pub struct Gathered {
     pub facts: Facts,
     pub settings: Settings,
+    #[expect(dead_code, reason = "for edits")]
+    pub sites: Sites,
     pub notes: Vec<String>,
     pub statements: Vec<Statement>,
     pub terms: Terms,
@@ -76,7 +79,7 @@ pub fn gather<'a>(
     let notes = setup::record(inputs, scene, program, &mut settings);
     summary::record(scene, failure, &mut facts);
     code::record_text(program, &is_current, &mut facts);
-    code::derive(program, frames, &mut settings, &mut facts);
+    let sites = code::derive(program, frames, &mut settings, &mut facts);
     probe.iter().for_each(|probe| probe.add_settings(&mut settings, &facts));
 
     // The rest follows from all of them together.
@@ -103,6 +106,7 @@ pub fn gather<'a>(
     Gathered {
         facts,
         settings,
+        sites,
         notes,
         statements,
         terms,

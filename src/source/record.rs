@@ -1,5 +1,6 @@
 //! What following the code showed. `facts::code` decides what it amounts to.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::Span;
@@ -9,6 +10,9 @@ pub struct Record {
     pub passes: Vec<Pass>,
     pub loops: Vec<Loop>,
     pub kept: Vec<Kept>,
+    pub piles: Vec<Pile>,
+    /// The kept expressions that may be tuples or records, which lack a tensor's methods.
+    pub bundles: HashSet<Span>,
     pub visits: Vec<Visit>,
     pub sightings: Vec<Sighting>,
     pub settings: Vec<Setting>,
@@ -120,6 +124,19 @@ pub struct Kept {
     pub bulk: Bulk,
     /// The latest pass that it comes from.
     pub pass: Option<usize>,
+    /// A backward pass goes through the kept value itself.
+    pub is_trained_through: bool,
+}
+
+/// An expression whose tensors a loop collects.
+#[derive(Debug, Clone)]
+pub struct Pile {
+    pub span: Span,
+    pub in_loop: usize,
+    /// The code does not say that they are in RAM.
+    pub is_on_gpu: bool,
+    /// They are later used with weights, or with a tensor on the GPU that this loop did not collect.
+    pub meets_gpu: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -208,6 +225,10 @@ pub enum Change {
     Before(Span, String),
     /// A header to put the statement under.
     Wrap(Span, String),
+    /// Changes that are only right together. The first is the one to show.
+    All(Vec<Change>),
+    /// One to show but not to make, for this reason.
+    Unsure(Box<Change>, &'static str),
 }
 
 #[derive(Debug, Clone)]

@@ -8,6 +8,8 @@ pub struct Hints {
     /// One for each listing.
     pub listings: Vec<Words>,
     pub has_lstm: bool,
+    /// It has a recurrent layer whose state is one tensor.
+    pub has_single_state: bool,
     pub trains: bool,
     pub trains_on_whole_set: bool,
 }
@@ -26,9 +28,11 @@ impl Hints {
     pub fn of(program: &Program) -> Self {
         let (listings, record) = (&program.listings, &program.record);
         let mut visited = record.passes.iter().filter(|pass| pass.is_visited);
+        let mention = |words: &[&str]| listings.iter().any(|listing| contains_any(&listing.text, words));
         Self {
             listings: listings.iter().map(Words::of).collect(),
-            has_lstm: listings.iter().any(|listing| listing.text.contains("LSTM(")),
+            has_lstm: mention(&["LSTM(", "LSTMCell("]),
+            has_single_state: mention(&["GRU(", "GRUCell(", ".RNN(", "RNNCell("]),
             trains: record.sightings.iter().any(|sighting| sighting.sign == Sign::Trains),
             trains_on_whole_set: visited.any(|pass| matches!(pass.whole, Some((Split::Training, _)))),
         }

@@ -3,6 +3,7 @@
 mod evaluation;
 mod failure;
 mod hints;
+mod release;
 mod retention;
 mod settings;
 mod sites;
@@ -70,11 +71,13 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     facts.set("code.text", Value::Lines(Arc::new(lines)), first);
 }
 
+/// For each fact about the code, the places that show it.
+pub type Sites = Vec<(&'static str, Site)>;
+
 /// Records what the code shows. `frames` is the failure's traceback, empty if there is none.
-pub fn derive(program: &Program, frames: &[Frame], settings: &mut Settings, facts: &mut Facts) {
-    if !program.listings.is_empty() {
-        Reader::new(program, facts, false).read(frames, settings);
-    }
+pub fn derive(program: &Program, frames: &[Frame], settings: &mut Settings, facts: &mut Facts) -> Sites {
+    let has_code = !program.listings.is_empty();
+    let sites = has_code.then(|| Reader::new(program, facts, false).read(frames, settings));
     let unseen = frames.iter().rev().filter(|frame| frame.is_users).take(MAX_FRAMES);
     let mut unseen: Vec<&Frame> = unseen.filter(|frame| program.positions(frame).is_empty()).collect();
     unseen.reverse();
@@ -82,6 +85,7 @@ pub fn derive(program: &Program, frames: &[Frame], settings: &mut Settings, fact
         let program = &Program::from_frames(unseen);
         Reader::new(program, facts, true).read(frames, settings);
     }
+    sites.unwrap_or_default()
 }
 
 struct Reader<'r> {
@@ -93,15 +97,16 @@ struct Reader<'r> {
     is_excerpt: bool,
     /// The failing passes, if the traceback's functions are named for evaluation.
     failed_evaluating: Vec<Span>,
+    sites: Sites,
 }
 
 impl<'r> Reader<'r> {
     fn new(program: &'r Program, facts: &'r mut Facts, is_excerpt: bool) -> Self {
         let (record, hints) = (&program.record, Hints::of(program));
-        Self { program, record, hints, facts, is_excerpt, failed_evaluating: Vec::new() }
+        Self { program, record, hints, facts, is_excerpt, failed_evaluating: Vec::new(), sites: Vec::new() }
     }
 
-    fn read(&mut self, frames: &[Frame], settings: &mut Settings) {
+    fn read(mut self, frames: &[Frame], settings: &mut Settings) -> Sites {
         self.failure(frames);
         self.settings(settings);
         self.retention();
@@ -110,6 +115,7 @@ impl<'r> Reader<'r> {
         for (name, sign) in SIGNS {
             self.flag(name, self.sighted(*sign));
         }
+        self.sites
     }
 
     fn sighted(&self, sign: Sign) -> Vec<Site> {
@@ -136,6 +142,7 @@ impl<'r> Reader<'r> {
     }
 
     fn set(&mut self, name: &'static str, value: Value, sites: Vec<Site>) {
+        self.sites.extend(sites.iter().map(|site| (name, site.clone())));
         let cites = self.cites(sites);
         self.facts.set(name, value, cites);
     }

@@ -3,10 +3,10 @@
 use std::collections::HashSet;
 
 use super::Reader;
-use super::sites::{Site, with_suffix};
+use super::sites::Site;
 use crate::fact::Value;
 use crate::source::Origin;
-use crate::source::record::{Bulk, Change, Grad, Held, Keeping, Kept, Sign, Split};
+use crate::source::record::{Bulk, Grad, Held, Keeping, Kept, Sign, Split};
 
 /// The facts about kept things, gravest first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -143,36 +143,5 @@ impl Reader<'_> {
                 })
             }
         }
-    }
-
-    fn kept_site(&self, kept: &Kept) -> Site {
-        let (text, holder) = (self.program.text(kept.span), &kept.holder);
-        let suffixed = |suffix: &str| Some(Change::Replace(kept.span, with_suffix(text, suffix)));
-        let is_tuple = text.starts_with('(') && text.contains(',');
-        let is_display =
-            is_tuple || text.starts_with(['{', '[']) || self.program.text(kept.statement) == text;
-        let is_pair = || {
-            self.hints.has_lstm
-                && !self.program.text(kept.statement).starts_with('(')
-                && !self.program.text(kept.statement).contains(", (")
-        };
-        let change = match (kept.what, kept.how) {
-            (Held::Model, _) => None,
-            (_, Keeping::Carried) if with_suffix(text, "") != text => suffixed(".detach()"),
-            (_, Keeping::Carried) if is_pair() => Some(Change::Before(
-                kept.statement,
-                format!("{holder} = tuple(part.detach() for part in {holder})"),
-            )),
-            (_, Keeping::Carried) => {
-                Some(Change::Before(kept.statement, format!("{holder} = {holder}.detach()")))
-            }
-            _ if is_display || kept.what == Held::GraphUntilLater => None,
-            (Held::Tensor, _) => suffixed(".cpu()"),
-            _ if kept.bulk == Bulk::Scalar => suffixed(".item()"),
-            (_, Keeping::Summed) => suffixed(".detach()"),
-            (_, Keeping::Collected) if text.ends_with(".cpu()") => suffixed(".detach()"),
-            (_, Keeping::Collected) => suffixed(".detach().cpu()"),
-        };
-        Site { span: kept.span, change }
     }
 }

@@ -54,7 +54,11 @@ pub fn cite(program: &Program, site: &Site) -> Cite {
 
 /// The row after the change, if the change lies within that row.
 fn changed(listing: &Listing, row: usize, change: &Change, index: usize) -> Option<String> {
-    let (Change::Replace(span, text) | Change::Before(span, text) | Change::Wrap(span, text)) = change;
+    let (span, text) = match change {
+        Change::Replace(span, text) | Change::Before(span, text) | Change::Wrap(span, text) => (span, text),
+        Change::All(changes) => return changed(listing, row, changes.first()?, index),
+        Change::Unsure(change, _) => return changed(listing, row, change, index),
+    };
     if span.listing != index || listing.rows_of(span.range) != (row..=row) {
         return None;
     }
@@ -67,16 +71,6 @@ fn changed(listing: &Listing, row: usize, change: &Change, index: usize) -> Opti
         Change::Replace(..) => Some(format!("{indent}{before}{text}{after}")),
         _ if !before.is_empty() => None,
         Change::Before(..) => Some(format!("{indent}{text}\n{code}").replace('\n', &format!("\n{indent}"))),
-        Change::Wrap(..) => Some(format!("{indent}{text}\n{indent}{step}{code}")),
+        _ => Some(format!("{indent}{text}\n{indent}{step}{code}")),
     }
-}
-
-/// `expression` with a method call after it, in brackets if it needs them.
-pub fn with_suffix(expression: &str, suffix: &str) -> String {
-    let mut depth = 0;
-    let has_operator = expression.chars().any(|c| {
-        depth += i32::from("([{".contains(c)) - i32::from(")]}".contains(c));
-        depth == 0 && " +-*/@%<>=".contains(c)
-    });
-    if has_operator { format!("({expression}){suffix}") } else { format!("{expression}{suffix}") }
 }

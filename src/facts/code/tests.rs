@@ -75,7 +75,7 @@ fn a_loss_kept_after_its_backward_pass_is_the_weak_kind() {
     let facts = file(&format!("{STEP}    total += loss * 8\n"));
     assert_eq!(
         shown(&facts, "code.keeps_loss_after_backward"),
-        ("loss * 8".into(), "total += (loss * 8).item()".into())
+        ("loss * 8".into(), "total += (loss * 8).detach()".into())
     );
 }
 
@@ -227,7 +227,7 @@ fn a_meter_is_blamed_where_it_is_fed() {
     let facts = file(&format!(
         "{meter}for x in test_loader:\n    loss = criterion(model(x), x)\n    meter.update(loss)\n"
     ));
-    assert_eq!(shown(&facts, "code.keeps_unvisited_graph").1, "meter.update(loss.item())");
+    assert_eq!(shown(&facts, "code.keeps_unvisited_graph").1, "meter.update(loss.detach())");
 }
 
 #[test]

@@ -163,10 +163,10 @@ impl<'a> Tracer<'a> {
     }
 
     /// Adds `item` to a container, which `holder` names.
-    pub fn collect(&mut self, container: &Value, item: Value, holder: Span, span: Span) {
+    pub fn collect(&mut self, container: &Value, mut item: Value, holder: Span, span: Span) {
         let Some(object) = self.object_for(container) else { return };
         self.spend(1);
-        self.on_collect(object, &item, holder, span);
+        self.on_collect(object, &mut item, holder, span);
         let list = &mut self.objects[object];
         if list.role == Role::Plain && list.class.is_none() {
             list.role = Role::List;

@@ -6,7 +6,7 @@ use super::models::is_language_model;
 use super::value::{OPTIMIZER, Thing};
 use crate::settings::names::optimizer;
 use crate::source::names::{self, among};
-use crate::source::python::{Call, Kind, ObjectId, Role, Value};
+use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
 use crate::source::record::{Change, Grad, Sign, Split};
 use crate::source::trace::{Frame, Tracer};
 use crate::source::{Origin, Span};
@@ -210,11 +210,12 @@ impl Tracer<'_> {
 
     fn load(&mut self, call: &Call) -> Value {
         let location = call.argument(1, "map_location");
-        let text = self.text(call.span);
-        let open = text.strip_suffix(')').unwrap_or(text).trim_end_matches([',', ' ']);
+        let with_location = |last: &Argument| {
+            Change::Replace(last.span, format!("{}, map_location=\"cpu\"", self.text(last.span)))
+        };
         let change = match location {
-            Some(location) => Change::Replace(location.span, "\"cpu\"".to_owned()),
-            None => Change::Replace(call.span, format!("{open}, map_location=\"cpu\")")),
+            Some(location) => Some(Change::Replace(location.span, "\"cpu\"".to_owned())),
+            None => call.arguments.last().map(with_location),
         };
         let has_location = location.or(call.keyword("**")).is_some();
         let on_gpu = location.is_none_or(|location| {
@@ -223,9 +224,8 @@ impl Tracer<'_> {
                 && location.value.text() != Some("cpu")
                 && (text.contains("cuda") || text.contains("device"))
         });
-        let (span, change) = (call.span, Some(change));
         self.checkpoints.push(Checkpoint {
-            span,
+            span: call.span,
             on_gpu,
             change,
             holder: None,

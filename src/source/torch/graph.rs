@@ -24,6 +24,8 @@ pub struct Node {
     pub pass: Option<usize>,
     /// When a backward pass freed what it saved.
     pub freed: Option<usize>,
+    /// A backward pass goes through it.
+    pub is_visited: bool,
 }
 
 impl Graph {

@@ -159,7 +159,7 @@ impl<'a> Tracer<'a> {
     fn kept(&self, write: Write, in_loop: usize, what: Held, value: &Value) -> Kept {
         let Write { how, target, value: span, statement } = write;
         let (holder, bulk, pass) = (self.text(target).to_owned(), value.marks.bulk, value.marks.pass);
-        Kept { how, holder, span, statement, in_loop, what, bulk, pass }
+        Kept { how, holder, span, statement, in_loop, what, bulk, pass, is_trained_through: false }
     }
 
     /// Notes which models the global names take up and let go of.
@@ -201,6 +201,7 @@ impl<'a> Tracer<'a> {
             let heavy = || ancestors.iter().map(|node| &self.graph.nodes[*node]).filter(|node| node.is_heavy);
             kept.pass =
                 heavy().filter(|node| node.freed.is_none()).filter_map(|node| node.pass).max().or(kept.pass);
+            kept.is_trained_through = nodes.iter().any(|node| self.graph.nodes[*node].is_visited);
             kept.what = match heavy().map(|node| node.freed.unwrap_or(usize::MAX)).max() {
                 Some(usize::MAX) => Held::Activations,
                 Some(time) if time > loop_end => Held::GraphUntilLater,

@@ -13,6 +13,7 @@ mod layers;
 mod loops;
 mod methods;
 mod models;
+mod piles;
 mod settings;
 mod shaping;
 mod steps;

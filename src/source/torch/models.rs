@@ -222,6 +222,8 @@ impl Tracer<'_> {
                 {
                     output.marks.bulk = Bulk::Small;
                 }
+                output.marks.may_be_bundle =
+                    !names::mentions(maker, "resnet vgg densenet efficientnet mobilenet");
                 output
             }
         }
@@ -232,9 +234,10 @@ impl Tracer<'_> {
         let mut output = self.operate(inputs, false);
         let is_live = !self.objects[model].nature.is_frozen || self.graph.is_live(output.marks.graph);
         let parents = output.marks.graph.into_iter().collect();
-        let node = Node { parents, is_live, is_heavy: true, pass: self.state.pass, freed: None };
+        let node = Node { parents, is_live, is_heavy: true, pass: self.state.pass, ..Node::default() };
         output.marks.graph = (self.state.grad != Grad::Off).then(|| self.graph.add(node));
         (output.marks.shape, output.marks.source) = (None, None);
+        output.marks.pile = self.note_piles(inputs, true);
         output.marks.pass = self.state.pass.or(output.marks.pass);
         (output.marks.bulk, output.marks.is_scores, output.marks.whole) = (Bulk::Unknown, false, None);
         output.marks.on_gpu = self.objects[model].nature.on_gpu.filter(|on_gpu| *on_gpu);
@@ -266,6 +269,7 @@ impl Tracer<'_> {
         for node in nodes {
             let node = &mut self.graph.nodes[node];
             node.freed = node.freed.or((!retains).then_some(time));
+            node.is_visited = true;
             if let Some(pass) = node.pass {
                 self.record.passes[pass].is_visited = true;
             }

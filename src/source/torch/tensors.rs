@@ -53,6 +53,7 @@ impl Tracer<'_> {
         result.marks.gathered = leaves.iter().any(|leaf| leaf.marks.gathered);
         result.marks.is_scores = leaves.iter().any(|leaf| leaf.marks.is_scores);
         result.marks.shape = tensors().find_map(|leaf| leaf.marks.shape.clone());
+        result.marks.pile = self.note_piles(&leaves, false);
         if result.marks.gathered {
             self.mark_visit(|visit| visit.uses_gathered = true);
         }
@@ -111,6 +112,7 @@ impl Tracer<'_> {
                 result.marks.shape = shape;
                 result.marks.on_gpu = self.destination(call).or(result.marks.on_gpu);
                 result.marks.checkpoint = first.marks.checkpoint;
+                result.marks.pile.take_if(|_| among(name, "cpu cuda to"));
                 if call.enables("volatile") {
                     self.state.grad = Grad::Unsure;
                 }
@@ -219,6 +221,7 @@ impl Tracer<'_> {
 
     pub(super) fn tensor_attribute(&mut self, tensor: &Value, name: &str) -> Value {
         let mut part = Value { label: None, ..tensor.clone() };
+        part.marks.may_be_bundle = among(name, "hidden_states attentions past_key_values");
         match name {
             "device" | "dtype" | "ndim" | "requires_grad" | "is_cuda" => return Kind::Plain.into(),
             "data" | "grad" | "indices" => part.marks.graph = None,

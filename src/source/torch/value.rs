@@ -62,6 +62,10 @@ pub struct Marks {
     pub(super) is_tiny: bool,
     /// Where it has just got a dimension of size 1.
     pub(super) new_axis: Option<i8>,
+    /// It was collected in a loop, or comes from what was.
+    pub(super) pile: Option<usize>,
+    /// A model that the code does not show returned it, so it may be a tuple or a record of tensors.
+    pub(super) may_be_bundle: bool,
 }
 
 /// What is noted on an object.
@@ -109,7 +113,7 @@ impl Value {
     pub(super) fn derived(&self, kind: Kind) -> Self {
         Self {
             traits: self.traits,
-            marks: Marks { graph: None, shape: None, new_axis: None, ..self.marks },
+            marks: Marks { graph: None, shape: None, new_axis: None, may_be_bundle: false, ..self.marks },
             ..kind.into()
         }
     }

@@ -104,6 +104,7 @@ impl<'a> Tracer<'a> {
     ) {
         let keeps = names::among(&definition.name, "update add append push put store log record remember");
         let kept = arguments.iter().find(|argument| keeps && self.has_graph(&argument.value));
+        self.record.bundles.extend(kept.filter(|kept| !kept.value.is_tensor()).map(|kept| kept.span));
         let before = self.state;
         let blamed = kept.zip(self.callers.last()).map(|(kept, caller)| (kept.span, caller.statement));
         self.state.blame = before.blame.or(blamed);

@@ -264,7 +264,8 @@ impl<'a> Tracer<'a> {
         self.note_rebinding(self.frame.scope, name, None);
     }
 
-    pub fn on_collect(&mut self, container: ObjectId, item: &Value, holder: Span, span: Span) {
+    pub fn on_collect(&mut self, container: ObjectId, item: &mut Value, holder: Span, span: Span) {
+        self.pile_up(item, self.state.blame.map_or(span, |(blamed, _)| blamed));
         if holder != span && self.objects[container].trimmed == 0 {
             self.note_growth(holder, span);
         }

@@ -20,6 +20,10 @@ fn main() -> Result<()> {
         fs::write(out.join(format!("{}.json", stem(&path))), serde_json::to_string(&read(&path)?)?)?;
     }
 
+    let remedies = toml_files(&rules.join("remedies"))?;
+    let remedies: Table = remedies.iter().map(|path| Ok((stem(path), read(path)?.into()))).collect::<Result<_>>()?;
+    fs::write(out.join("remedies.json"), serde_json::to_string(&remedies)?)?;
+
     let languages: Vec<_> =
         toml_files(&rules.join("words"))?.iter().map(|path| read(path)).collect::<Result<_>>()?;
     fs::write(out.join("words.json"), serde_json::to_string(&languages)?)?;

@@ -1,5 +1,6 @@
 //! The libraries that a job may use, each a row of `rules/tables/libraries.toml`.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
@@ -19,6 +20,7 @@ pub struct Library {
     calls: Vec<&'static str>,
     banners: Vec<String>,
     failures: Option<&'static str>,
+    named: Option<String>,
     also: Option<String>,
     commands: Vec<&'static str>,
     pub programs: Vec<&'static str>,
@@ -26,6 +28,32 @@ pub struct Library {
     chatter: Option<&'static str>,
     pub options: BTreeMap<&'static str, &'static str>,
     pub states: Vec<Statement>,
+    pub drives: Option<Driver>,
+    pub like: Option<&'static str>,
+    pub form: Option<Form>,
+    pub switches: BTreeMap<&'static str, Vec<String>>,
+}
+
+/// How a library takes a job out of its user's hands. Of those in one job, the earlier wraps the later.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Driver {
+    Config,
+    Ui,
+    Trainer,
+    Server,
+}
+
+/// How a library's options are written down.
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Form {
+    pub open: &'static str,
+    pub before: Cow<'static, str>,
+    pub equals: Cow<'static, str>,
+    pub between: Cow<'static, str>,
+    pub close: &'static str,
+    pub or_flags: bool,
 }
 
 /// A printed line that states a setting or an event.
@@ -61,7 +89,13 @@ impl Library {
         ];
         let signs = signs.iter().filter(|(_, patterns)| !patterns.is_empty());
         let tests = signs.map(|(fact, patterns)| format!("{fact} ~ '{}'", patterns.join("|")));
-        tests.chain(self.also.clone()).collect::<Vec<_>>().join(" or ")
+        let named = self.named.as_ref().map(|name| format!("seen(job.only_named and post ~ '{name}')"));
+        tests.chain(self.also.clone()).chain(named).collect::<Vec<_>>().join(" or ")
+    }
+
+    /// Itself, and then the library whose options it takes over.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(self.like.and_then(|name| LIBRARIES.get(name)))
     }
 
     /// Whether `folder` is its package in a checkout, and not a user's folder of that name.
@@ -69,6 +103,26 @@ impl Library {
         self.packages.iter().any(|package| package.split('.').next() == Some(folder))
             && (parent.eq_ignore_ascii_case(folder) || self.holds.split(' ').any(|held| held == child))
     }
+}
+
+/// The libraries that drive the job, outermost first, each after its `uses.` fact. `holds` tells whether one does.
+pub fn drivers(holds: impl Fn(&str) -> bool) -> Vec<(String, &'static Library)> {
+    let rows = LIBRARIES.iter().rev().filter(|(_, library)| library.drives.is_some());
+    let rows = rows.map(|(name, library)| (format!("uses.{name}"), library));
+    let mut used = Vec::from_iter(rows.filter(|(uses, _)| holds(uses)));
+    used.sort_by_key(|(_, it)| (it.drives, it.form.is_none(), it.like.is_none()));
+    used
+}
+
+/// The kind of the outermost of those, in the language of rules.
+pub fn driver_expression() -> String {
+    let inside_out =
+        [(Driver::Server, "server"), (Driver::Trainer, "trainer"), (Driver::Ui, "ui"), (Driver::Config, "config")];
+    inside_out.into_iter().fold("'own-code'".to_owned(), |otherwise, (driver, word)| {
+        let rows = LIBRARIES.iter().filter(|(_, library)| library.drives == Some(driver));
+        let uses = Vec::from_iter(rows.map(|(name, _)| format!("uses.{name}"))).join(" or ");
+        format!("if({uses}, '{word}', {otherwise})")
+    })
 }
 
 /// The dotted name of the module at `path`, if that is installed or lies in a library's checkout; else nothing.

@@ -3,6 +3,7 @@
 mod catalogue;
 mod cite;
 mod expr;
+mod job;
 mod lines;
 mod store;
 mod supplied;
@@ -12,6 +13,7 @@ pub mod vocabulary;
 pub use catalogue::{Spec, spec};
 pub use cite::{Basis, Cite, CodeSite, Spot, qualified};
 pub use expr::{Expression, kind_name};
+pub use job::Jobs;
 pub use lines::Lines;
 pub use store::{Fact, Facts, Kind, Value};
 pub use supplied::{FactError, Supplied};

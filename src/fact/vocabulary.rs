@@ -7,9 +7,9 @@ use indexmap::IndexMap;
 use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 
-use super::{Expression, Kind, catalogue};
+use super::{Expression, Jobs, Kind, catalogue};
 use crate::error::suggestion;
-use crate::libraries::LIBRARIES;
+use crate::libraries::{self, LIBRARIES};
 use crate::table::table;
 
 /// A fact that is an expression over other facts.
@@ -25,6 +25,9 @@ pub struct Definition {
 #[serde(deny_unknown_fields)]
 pub struct Domain {
     pub question: Option<String>,
+    /// Whom to ask.
+    pub job: Option<Jobs>,
+    pub unless: Option<Expression>,
     #[serde(default)]
     pub example: String,
     #[serde(default)]
@@ -47,6 +50,8 @@ pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = 
             library.about.map(|about| Definition { about: about.into(), is: library.condition(name).into() });
         definitions.extend(definition.map(|definition| (format!("uses.{name}"), definition)));
     }
+    let about = "What sets the job's options: own-code, a trainer, a program's config, a ui or a server.".into();
+    definitions.insert("job.driver".into(), Definition { about, is: libraries::driver_expression().into() });
     definitions
 });
 pub static DOMAINS: LazyLock<BTreeMap<String, Domain>> = LazyLock::new(|| table!("questions"));

@@ -308,7 +308,8 @@ pub fn summary_title(summary: &Summary, count: u64) -> String {
 pub fn fix(fix: &Fix, text: impl Fn(&str) -> String, term: impl Fn(&str) -> String) -> String {
     let saves =
         fix.saves.filter(|bytes| *bytes > 0).map(|bytes| term(&format!("saves about {}", show(bytes))));
-    let terms = saves.into_iter().chain(fix.changes_training.then(|| term("changes training")));
+    let cost = if fix.for_training { "changes training" } else { "changes results" };
+    let terms = saves.into_iter().chain(fix.changes_training.then(|| term(cost)));
     let terms = terms.collect::<Vec<_>>().join("; ");
     let ends_in_aside =
         |open: &&str| open.rsplit_once(" (").is_some_and(|(_, aside)| !aside.contains(['(', ')']));
@@ -421,7 +422,7 @@ mod tests {
     #[test]
     fn a_fix_has_one_pair_of_brackets() {
         let shown = |text: &str| {
-            let costly = Fix { text: text.into(), changes_training: true, ..Fix::default() };
+            let costly = Fix { text: text.into(), changes_training: true, for_training: true, ..Fix::default() };
             fix(&costly, str::to_owned, str::to_owned)
         };
         assert_eq!(shown("Crop (a quarter)"), "Crop (a quarter; changes training)");

@@ -13,7 +13,7 @@ report_types! {
         pub evidence: Vec<Claim>,
         /// What speaks against it, strongest first.
         pub against: Vec<Claim>,
-        /// What to try, least invasive first.
+        /// What to try, likeliest to work first.
         pub fixes: Vec<Fix>,
     }
 
@@ -63,6 +63,8 @@ report_types! {
         pub code: Option<String>,
         /// Whether the model may train or answer differently afterwards.
         pub changes_training: bool,
+        /// Whether the job is known to be training. If not, such a fix is said to change results.
+        pub for_training: bool,
         /// An estimate of the memory that it frees.
         pub saves: Option<u64>,
         /// The kind of remedy, such as `smaller-batch`. No fix shares one with an entry of `wont_help`.
@@ -91,7 +93,7 @@ report_types! {
         pub fact: String,
         /// The question.
         pub text: String,
-        /// An answer of the right form.
+        /// An answer of the right form, or `N` for a number.
         pub example: String,
         /// The only answers, if it is a choice.
         pub choices: Vec<String>,

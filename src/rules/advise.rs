@@ -1,8 +1,9 @@
-//! Picks the fixes that suit the stack, and the advice that the figures rule out.
+//! Picks the fixes that suit the job, and the advice that the figures rule out.
 
 use super::file::{FixClause, WontHelpClause};
 use super::rule::Rule;
 use super::shared::REMEDIES;
+use super::spell;
 use crate::fact::{Facts, qualified};
 use crate::report::{Advice, Fix};
 
@@ -38,9 +39,12 @@ pub fn fixes(rule: &Rule, facts: &Facts, unguessed: Option<&Facts>, ruled_out: &
 }
 
 fn word(clause: &FixClause, facts: &Facts) -> Option<Fix> {
+    if clause.job.as_ref().is_some_and(|jobs| !jobs.include(facts)) {
+        return None;
+    }
     facts.applies(clause.when.as_ref(), clause.unless.as_ref())?;
     if let Some(name) = &clause.shared {
-        let remedy = REMEDIES.remedy.get(name)?;
+        let remedy = REMEDIES.get(name)?;
         facts.applies(remedy.when.as_ref(), remedy.unless.as_ref())?;
         return remedy.fix.iter().find_map(|wording| word(wording, facts));
     }
@@ -50,9 +54,11 @@ fn word(clause: &FixClause, facts: &Facts) -> Option<Fix> {
         text: qualified(text, &figures),
         code: match &clause.code {
             Some(code) => Some(code.code(facts)?),
-            None => None,
+            None if clause.sets.is_empty() => None,
+            None => Some(spell::code(&clause.sets, facts)?),
         },
         changes_training: clause.changes_training,
+        for_training: facts.text("job.work") == Some("training"),
         saves: saves.filter(|&bytes| bytes >= 1.0).map(|bytes| bytes as u64),
         remedy: None,
     })

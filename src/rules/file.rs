@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 
-use crate::fact::Expression;
-use crate::fact::Template;
+use super::spell::Assignment;
+use crate::fact::{Expression, Jobs, Template};
 use crate::report::{Confidence, Verdict};
 
 /// The newest layout that this release reads.
@@ -86,15 +86,19 @@ pub struct RiskClause {
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FixClause {
+    pub job: Option<Jobs>,
     pub when: Option<Expression>,
     pub unless: Option<Expression>,
-    /// Takes the wording from this entry of `rules/tables/remedies.toml`.
+    /// Takes the wording from the file of this name in `rules/remedies`.
     #[serde(rename = "use")]
     pub shared: Option<String>,
     /// Of the fixes that share a remedy, only the first that applies is shown.
     pub remedy: Option<String>,
     pub say: Option<Template>,
     pub code: Option<Template>,
+    /// In place of `code`. The fix applies only if the job's library has all of these.
+    #[serde(default)]
+    pub sets: Vec<Assignment>,
     pub saves: Option<Expression>,
     #[serde(default)]
     pub changes_training: bool,
@@ -115,6 +119,7 @@ pub struct WontHelpClause {
 pub struct Ask {
     #[serde(rename = "for")]
     pub fact: String,
+    pub job: Option<Jobs>,
     pub when: Option<Expression>,
     pub unless: Option<Expression>,
     pub say: Template,

@@ -5,8 +5,9 @@ use toml::de::{DeTable, DeValue};
 use super::error::RuleError;
 use super::file::{Ask, FORMAT, FixClause, RuleFile, WontHelpClause};
 use super::shared::REMEDIES;
+use super::spell::Assignment;
 use crate::error::suggestion;
-use crate::fact::{Expression, Kind, Supplied, Template, kind_name, vocabulary};
+use crate::fact::{Expression, Jobs, Kind, Supplied, Template, kind_name, vocabulary};
 use crate::toml_hint::paste_hint;
 
 const MAX_WEIGHT: f64 = 100.0;
@@ -125,21 +126,24 @@ fn weighed(when: &Expression, unless: Option<&Expression>, weight: f64, say: &Te
 }
 
 pub fn fix(fix: &FixClause) -> Checked {
+    at("job", fix.job.as_ref().map_or(Ok(()), Jobs::check))?;
     conditions(fix.when.as_ref(), fix.unless.as_ref())?;
     if let Some(name) = &fix.shared {
-        let names = REMEDIES.remedy.keys().map(String::as_str);
+        let names = REMEDIES.keys().map(String::as_str);
         let unknown = format!("there is no shared remedy `{name}`{}", suggestion(name, names));
-        ensure("use", REMEDIES.remedy.contains_key(name), &unknown)?;
+        ensure("use", REMEDIES.contains_key(name), &unknown)?;
         let worded = fix.say.is_some() || fix.code.is_some() || fix.saves.is_some() || fix.remedy.is_some();
         return ensure(
             "use",
-            !worded && !fix.changes_training,
-            "a fix with `use` takes only `when` and `unless`",
+            !worded && fix.sets.is_empty() && !fix.changes_training,
+            "a fix with `use` takes only `job`, `when` and `unless`",
         );
     }
     ensure("say", fix.say.is_some(), "a fix needs `say` or `use`")?;
     template("say", fix.say.as_ref())?;
     template("code", fix.code.as_ref())?;
+    ensure("sets", fix.sets.is_empty() || fix.code.is_none(), "a fix has `sets` or `code`, not both")?;
+    at("sets", fix.sets.iter().try_for_each(Assignment::check))?;
     typed("saves", fix.saves.as_ref(), Kind::Size)
 }
 
@@ -150,6 +154,7 @@ pub fn wont_help(clause: &WontHelpClause) -> Checked {
 
 pub fn ask(ask: &Ask) -> Checked {
     at("for", vocabulary::kind(&ask.fact).map(drop))?;
+    at("job", ask.job.as_ref().map_or(Ok(()), Jobs::check))?;
     conditions(ask.when.as_ref(), ask.unless.as_ref())?;
     template("say", Some(&ask.say))?;
     template("code", ask.code.as_ref())

@@ -10,6 +10,7 @@ mod load;
 mod rank;
 mod rule;
 mod shared;
+mod spell;
 mod summary;
 
 pub use error::RuleError;

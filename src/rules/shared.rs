@@ -1,4 +1,4 @@
-//! Advice that belongs to no single cause, from `rules/tables/`.
+//! Advice that belongs to no single cause, from `rules/remedies` and `rules/tables`.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -9,13 +9,7 @@ use super::file::{Details, FixClause};
 use crate::fact::Expression;
 use crate::table::table;
 
-#[derive(Debug, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Remedies {
-    pub remedy: BTreeMap<String, Remedy>,
-}
-
-/// One remedy, worded for each stack. The first wording that applies is used.
+/// One remedy, worded for each kind of job. The first wording that applies is used.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Remedy {
@@ -24,7 +18,7 @@ pub struct Remedy {
     pub fix: Vec<FixClause>,
 }
 
-pub static REMEDIES: LazyLock<Remedies> = LazyLock::new(|| table!("remedies"));
+pub static REMEDIES: LazyLock<BTreeMap<String, Remedy>> = LazyLock::new(|| table!("remedies"));
 /// What the figures rule out, and what to collect, whatever the cause.
 pub static GENERAL: LazyLock<Details> = LazyLock::new(|| table!("general"));
 
@@ -35,7 +29,7 @@ mod tests {
 
     #[test]
     fn shared_advice_passes_the_checks_of_a_rule_file() {
-        let remedies = REMEDIES.remedy.values();
+        let remedies = REMEDIES.values();
         let faults: Vec<_> = (remedies.clone().map(|r| load::conditions(r.when.as_ref(), r.unless.as_ref())))
             .chain(remedies.flat_map(|remedy| &remedy.fix).map(load::fix))
             .chain(GENERAL.wont_help.iter().map(load::wont_help))

@@ -114,8 +114,10 @@ mod tests {
     #[test]
     fn what_advice_spells_is_read_and_every_pattern_compiles() {
         for library in LIBRARIES.values() {
-            for (key, name) in &library.options {
-                assert!(look_up(name).is_some_and(|found| found.key.starts_with(key)), "{name}");
+            // A path's section may change what its last name means, so layouts.toml reads those.
+            for (key, name) in library.options.iter().filter(|(key, _)| TABLE.names.contains_key(*key)) {
+                let found = look_up(name).map(|it| if it.for_evaluation { "eval_batch" } else { it.key });
+                assert!(name.contains('.') || found.is_some_and(|found| found.starts_with(key)), "{name}");
             }
             library
                 .states

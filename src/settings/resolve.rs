@@ -2,7 +2,7 @@
 
 use super::{Found, Setting, Settings, inputs, names, platform, strongest};
 use crate::fact::{Facts, Value, spec};
-use crate::libraries::LIBRARIES;
+use crate::libraries;
 use crate::parse::words::{boolean, contains_any, integers};
 
 /// The keys that are a fact as they stand.
@@ -110,14 +110,10 @@ fn option(settings: &Settings, facts: &mut Facts, [name, option]: [&'static str;
 
 /// An option that no input spells has the name that the job's library gives it.
 fn spell_options(facts: &mut Facts) {
-    for (name, library) in LIBRARIES.iter().rev().filter(|(_, library)| !library.options.is_empty()) {
-        let uses = format!("uses.{name}");
-        if facts.holds(&uses) {
-            for (key, spelling) in &library.options {
-                let option = spec(&format!("option.{key}"));
-                option
-                    .into_iter()
-                    .for_each(|option| facts.derive(option.name, Value::text(*spelling), &[&uses]));
+    for (uses, library) in libraries::drivers(|name| facts.holds(name)) {
+        for (key, spelling) in library.lineage().flat_map(|it| &it.options) {
+            if let Some(option) = spec(&format!("option.{key}")) {
+                facts.derive(option.name, Value::text(*spelling), &[&uses]);
             }
         }
     }

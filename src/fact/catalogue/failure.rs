@@ -7,6 +7,7 @@ use crate::fact::Spec;
 pub static SPECS: &[Spec] = &[
     Spec::new("log", Lines, "The lines of the run up to the failure; without a failure, all lines."),
     Spec::new("log.after", Lines, "The lines of the run after the failure."),
+    Spec::new("post", Lines, "All lines of a question that someone wrote, their own words included; unknown for a plain log."),
     Spec::new("frames", Lines, "The traceback, a frame a line, as `last/four/path/parts.py in function: statement`."),
     Spec::new("frames.inner", Lines, "The three innermost frames that do more than pass a call on."),
     Spec::new("frames.site", Lines, "The innermost frame outside PyTorch itself, and PyTorch's frames below it."),
@@ -59,6 +60,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("kv.available", Size, "The room that is left for the KV cache."),
     Spec::new("server.wanted", Size, "The memory that a server wanted at start-up."),
     Spec::new("server.utilization", Number, "The share of the card that it was set to take."),
+    Spec::new("server.least_share", Number, "The share of the card that it says it needs at least."),
     Spec::new("host.used", Size, "The RAM in use when the job was killed."),
     Spec::new("host.limit", Size, "The RAM that it was allowed."),
 ];

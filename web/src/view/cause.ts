@@ -61,7 +61,7 @@ function code({ text, start, end, changed }: Snippet): Child {
   );
 }
 
-function fix({ text, code, saves, changes_training }: Fix, { size }: Words): HTMLElement {
+function fix({ text, code, saves, changes_training, for_training }: Fix, { size }: Words): HTMLElement {
   return h(
     "li",
     "",
@@ -70,7 +70,7 @@ function fix({ text, code, saves, changes_training }: Fix, { size }: Words): HTM
       "",
       prose(text),
       saves !== null && saves > 0 && [" ", h("span", "badge saves", `saves about ${size(saves)}`)],
-      changes_training && [" ", h("span", "badge changes", "changes training")],
+      changes_training && [" ", h("span", "badge changes", for_training ? "changes training" : "changes results")],
     ),
     code && copyable(code),
   );

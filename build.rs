@@ -21,7 +21,8 @@ fn main() -> Result<()> {
     }
 
     let remedies = toml_files(&rules.join("remedies"))?;
-    let remedies: Table = remedies.iter().map(|path| Ok((stem(path), read(path)?.into()))).collect::<Result<_>>()?;
+    let remedies: Table =
+        remedies.iter().map(|path| Ok((stem(path), read(path)?.into()))).collect::<Result<_>>()?;
     fs::write(out.join("remedies.json"), serde_json::to_string(&remedies)?)?;
 
     let languages: Vec<_> =

@@ -116,8 +116,12 @@ pub fn drivers(holds: impl Fn(&str) -> bool) -> Vec<(String, &'static Library)> 
 
 /// The kind of the outermost of those, in the language of rules.
 pub fn driver_expression() -> String {
-    let inside_out =
-        [(Driver::Server, "server"), (Driver::Trainer, "trainer"), (Driver::Ui, "ui"), (Driver::Config, "config")];
+    let inside_out = [
+        (Driver::Server, "server"),
+        (Driver::Trainer, "trainer"),
+        (Driver::Ui, "ui"),
+        (Driver::Config, "config"),
+    ];
     inside_out.into_iter().fold("'own-code'".to_owned(), |otherwise, (driver, word)| {
         let rows = LIBRARIES.iter().filter(|(_, library)| library.drives == Some(driver));
         let uses = Vec::from_iter(rows.map(|(name, _)| format!("uses.{name}"))).join(" or ");

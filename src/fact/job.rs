@@ -22,7 +22,8 @@ fn aspects() -> impl Iterator<Item = (&'static str, &'static [String])> {
 impl Jobs {
     pub fn include(&self, facts: &Facts) -> bool {
         aspects().all(|(name, values)| {
-            let mut wanted = self.0.split_whitespace().filter(|word| values.iter().any(|it| it == word)).peekable();
+            let mut wanted =
+                self.0.split_whitespace().filter(|word| values.iter().any(|it| it == word)).peekable();
             wanted.peek().is_none() || wanted.any(|word| facts.text(name) == Some(word))
         })
     }
@@ -53,9 +54,12 @@ mod tests {
         let mut facts = Facts::default();
         facts.derive("job.work", Value::text("inference"), &[]);
         facts.derive("job.data", Value::text("images"), &[]);
-        for (jobs, fits) in
-            [("any", true), ("training inference", true), ("inference text", false), ("training images", false)]
-        {
+        for (jobs, fits) in [
+            ("any", true),
+            ("training inference", true),
+            ("inference text", false),
+            ("training images", false),
+        ] {
             assert_eq!(Jobs(jobs.into()).include(&facts), fits, "{jobs}");
         }
     }

@@ -50,7 +50,8 @@ pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = 
             library.about.map(|about| Definition { about: about.into(), is: library.condition(name).into() });
         definitions.extend(definition.map(|definition| (format!("uses.{name}"), definition)));
     }
-    let about = "What sets the job's options: own-code, a trainer, a program's config, a ui or a server.".into();
+    let about =
+        "What sets the job's options: own-code, a trainer, a program's config, a ui or a server.".into();
     definitions.insert("job.driver".into(), Definition { about, is: libraries::driver_expression().into() });
     definitions
 });

@@ -39,7 +39,11 @@ pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
     }
     if let Some(said) = scene.lines.iter().find(|line| line.label == Label::Said) {
         let post = Lines::new(scene.lines.iter().map(|line| (&line.text, &line.place)));
-        facts.set("post", Value::Lines(Arc::new(post)), [Cite { basis: Basis::Said, ..(&said.place).into() }]);
+        facts.set(
+            "post",
+            Value::Lines(Arc::new(post)),
+            [Cite { basis: Basis::Said, ..(&said.place).into() }],
+        );
     }
     describe_traceback(&scene.frames, facts);
 }

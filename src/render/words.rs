@@ -422,7 +422,8 @@ mod tests {
     #[test]
     fn a_fix_has_one_pair_of_brackets() {
         let shown = |text: &str| {
-            let costly = Fix { text: text.into(), changes_training: true, for_training: true, ..Fix::default() };
+            let costly =
+                Fix { text: text.into(), changes_training: true, for_training: true, ..Fix::default() };
             fix(&costly, str::to_owned, str::to_owned)
         };
         assert_eq!(shown("Crop (a quarter)"), "Crop (a quarter; changes training)");

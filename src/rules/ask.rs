@@ -53,11 +53,13 @@ impl<'r> Stakes<'r> {
         if !has_answer && (candidates.is_empty() || self.of(MEASURED) > 0.0) {
             asks.sort_by_key(|ask| ask.fact != MEASURED);
         }
-        asks.into_iter().filter(|ask| ask.job.as_ref().is_none_or(|jobs| jobs.include(facts))).find_map(|ask| {
-            facts.applies(ask.when.as_ref(), ask.unless.as_ref())?;
-            let code = ask.code.as_ref().and_then(|code| code.code(facts));
-            Some(NextStep { text: ask.say.sentence(facts)?.0, code })
-        })
+        asks.into_iter().filter(|ask| ask.job.as_ref().is_none_or(|jobs| jobs.include(facts))).find_map(
+            |ask| {
+                facts.applies(ask.when.as_ref(), ask.unless.as_ref())?;
+                let code = ask.code.as_ref().and_then(|code| code.code(facts));
+                Some(NextStep { text: ask.say.sentence(facts)?.0, code })
+            },
+        )
     }
 
     pub fn questions(&self) -> Vec<Question> {

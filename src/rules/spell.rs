@@ -18,7 +18,9 @@ pub struct Assignment {
 impl From<String> for Assignment {
     fn from(entry: String) -> Self {
         match entry.split_once('=') {
-            Some((key, value)) => Self { key: key.trim().into(), value: Some(value.trim().to_owned().into()) },
+            Some((key, value)) => {
+                Self { key: key.trim().into(), value: Some(value.trim().to_owned().into()) }
+            }
             None => Self { key: entry, value: None },
         }
     }
@@ -31,7 +33,11 @@ impl Assignment {
             None => ("a switch", LIBRARIES.values().flat_map(|it| it.switches.keys().copied()).collect()),
         };
         if !keys.contains(&self.key.as_str()) {
-            return Err(format!("no library has {what} `{}`{}", self.key, suggestion(&self.key, keys.into_iter())));
+            return Err(format!(
+                "no library has {what} `{}`{}",
+                self.key,
+                suggestion(&self.key, keys.into_iter())
+            ));
         }
         self.value.as_ref().map_or(Ok(()), Template::check)
     }
@@ -45,7 +51,11 @@ impl Assignment {
         }
         let pair = |entry: &String| {
             let entry = fill(entry, facts)?;
-            Some(entry.split_once('=').map_or((entry.clone(), None), |(name, value)| (name.into(), Some(value.into()))))
+            Some(
+                entry
+                    .split_once('=')
+                    .map_or((entry.clone(), None), |(name, value)| (name.into(), Some(value.into()))),
+            )
         };
         let entries = library.lineage().find_map(|it| it.switches.get(key)).filter(|it| !it.is_empty())?;
         entries.iter().map(pair).collect()

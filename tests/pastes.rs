@@ -62,6 +62,6 @@ fn a_model_that_a_notebook_let_go_of_says_nothing_of_the_next() {
         ]});
         let report = json!(diagnose("slides.ipynb", &notebook.to_string())).to_string();
         assert_eq!(report.contains("9602048"), still_counts, "the weights, after `{ending}`");
-        assert_eq!(report.contains("Ultralytics"), still_counts, "the advice, after `{ending}`");
+        assert_eq!(report.contains("model.train(..., batch="), still_counts, "the advice, after `{ending}`");
     }
 }

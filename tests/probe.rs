@@ -137,7 +137,7 @@ fn an_open_cause_advises_the_logs_own_command_unless_a_shell_would_interpret_it(
     for (typed, advised) in [
         ("me@box:~$ python fit.py --lr 0.1", "python fit.py --lr 0.1"),
         ("+ CUDA_VISIBLE_DEVICES=1 python3 src/fit.py", "env CUDA_VISIBLE_DEVICES=1 python3 src/fit.py"),
-        ("$ python fit.py; rm -r data", "python train.py"),
+        ("$ python fit.py; rm -r data", "YOUR_COMMAND"),
         ("$ python fit.py --name $(whoami)", "python fit.py"),
     ] {
         assert_eq!(advice(typed), format!("whyoom run --probe -- {advised}"));

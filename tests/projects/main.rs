@@ -98,6 +98,16 @@ fn each_librarys_layout_is_known() {
             "batch=24, gpus=2, precision=fp16, zero_stage=2, uses.lightning=true",
         ),
         (
+            "saved.yaml",
+            "seed_everything: 1\ntrainer:\n  precision: bf16-mixed\n  strategy:\n    class_path: lightning.pytorch.strategies.DeepSpeedStrategy\n    init_args:\n      stage: 3\n      offload_optimizer: false\n      offload_optimizer_device: cpu\n      block_size: 1048576\nckpt_path: last.ckpt\n",
+            "zero_stage=3, uses.deepspeed=true, uses.offload=false, length=-, model.bits=-, uses.resume=true",
+        ),
+        (
+            "fit.yaml",
+            "fit:\n  trainer:\n    precision: bf16-true\n    strategy:\n      class_path: FSDPStrategy\n      init_args:\n        cpu_offload: true\n        activation_checkpointing_policy: [zoo.Block]\n  model:\n    class_path: zoo.Tagger\n  ckpt_path: null\n",
+            "precision=bf16, model.bits=16, uses.fsdp=true, uses.offload=true, uses.checkpointing=true, uses.resume=-",
+        ),
+        (
             "factory.yaml",
             "stage: sft\nfinetuning_type: lora\ntemplate: qwen\nquantization_bit: 4\ncutoff_len: 4096\nper_device_train_batch_size: 2\nflash_attn: disabled\n",
             "batch=2, length=4096, model.bits=4, uses.lora=true, uses.llamafactory=true",

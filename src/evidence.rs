@@ -12,7 +12,7 @@ use crate::report::Report;
 use crate::rules::Rules;
 use crate::scan::{self, Scanner};
 use crate::source;
-use crate::source::tree::{self, Tree};
+use crate::source::tree::Tree;
 
 /// Reads one log, or one memory snapshot, from chunks of any size and in bounded memory.
 ///
@@ -112,7 +112,7 @@ impl Evidence {
         }
         let starts: Vec<(usize, &str)> = starts.iter().map(|(file, text)| (*file, text.as_str())).collect();
         let reached = tree.imported(&starts, &mut read);
-        self.inputs.extend(tree::describe_skipped(&reached.skipped).map(Input::Note));
+        self.inputs.extend(tree.describe_skipped(&reached.skipped).map(Input::Note));
         self.inputs.extend(reached.files.into_iter().map(|(path, text)| Input::Imported { path, text }));
     }
 

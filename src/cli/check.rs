@@ -12,7 +12,7 @@ use crate::diagnose::Job;
 use crate::input::Input;
 use crate::place::Place;
 use crate::report::{Cause, SCHEMA_VERSION};
-use crate::source::tree::{self, Reached, Tree};
+use crate::source::tree::{Reached, Tree};
 use crate::{InputError, Report, Rules, scan, source};
 
 /// What one file shows when it is taken as the program.
@@ -29,7 +29,7 @@ pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
     let files = collect(paths, &mut notes)?;
     let names: Vec<String> = files.iter().map(|path| sources::display(path)).collect();
     let (tree, by_name) =
-        (Tree::new(&names), names.iter().map(String::as_str).zip(&files).collect::<HashMap<_, _>>());
+        (Tree::of_programs(&names), names.iter().map(String::as_str).zip(&files).collect::<HashMap<_, _>>());
     let check_one = |file: usize| {
         let text = scan::decode(&sources::read(&files[file])?);
         if !paths.contains(&files[file]) && is_unit_test(&files[file], &text) {
@@ -71,7 +71,7 @@ pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
         (tests > 0)
             .then(|| format!("Unit tests were skipped ({tests} in all); name a file to have it checked.")),
     );
-    notes.extend(tree::describe_skipped(&Vec::from_iter(skipped)));
+    notes.extend(tree.describe_skipped(&Vec::from_iter(skipped)));
     // What a file's callers see of a line beats what the file seems to do on its own.
     risks.retain(|(name, risk)| place(risk).is_none_or(|at| *at.file != ***name || !shielded.contains(&at)));
     let mut risks: Vec<Cause> = risks.into_iter().map(|(_, risk)| risk).collect();

@@ -14,7 +14,9 @@ const VERBS: &str = "get build create load make init save train test eval evalua
     update validate wrap data reset";
 const LOSSES: &str = "loss criterion crit criteria mse mae ce bce xent nll objective entropy";
 const SETS: &str =
-    "x xs set data dataset features feats images imgs inputs seq seqs sequences encodings tokens ids";
+    "x xs set data dataset features feats images imgs inputs seq seqs sequences encodings tokens ids ds";
+/// With one of these, a name is that of a part of a set, or of something about it.
+const NOT_SETS: &str = "batch b loader chunk sample mini i dummy example len length lengths size shape mask";
 const BULKY: &str = "hidden hiddens activation activations attentions fmap maps recon reconstruction reconstructed \
     restored denoised fake generated image images img imgs mask masks seg segmentation heatmap heatmaps frames sr";
 
@@ -35,34 +37,41 @@ pub fn mentions(text: &str, list: &str) -> bool {
 }
 
 /// The lower-case words of the last part of a dotted name: `self.valLoader2` gives `val` and `loader`.
-fn words(name: &str) -> Vec<String> {
-    let (mut words, mut previous) = (Vec::<String>::new(), '_');
-    for letter in last(name).chars().take(80) {
-        if letter.is_alphabetic() {
-            match words.last_mut() {
-                Some(word)
-                    if previous.is_alphabetic() && !(previous.is_lowercase() && letter.is_uppercase()) =>
-                {
-                    word.push(letter.to_ascii_lowercase());
-                }
-                _ => words.push(letter.to_ascii_lowercase().to_string()),
+struct Words(String);
+
+fn words(name: &str) -> Words {
+    let name = last(name);
+    let (mut text, mut start, mut previous) = (String::with_capacity(name.len().min(80) + 8), 0, '_');
+    for letter in name.chars().take(80).chain(['_']) {
+        let ends_word = !letter.is_alphabetic() || previous.is_lowercase() && letter.is_uppercase();
+        if ends_word && start < text.len() {
+            if let Some(seam) = seam(&text[start..]) {
+                text.insert(start + seam, ' ');
             }
+            text.push(' ');
+            start = text.len();
         }
+        text.extend(letter.is_alphabetic().then(|| letter.to_ascii_lowercase()));
         previous = letter;
     }
-    words.into_iter().flat_map(unglued).flatten().collect()
+    Words(text)
 }
 
-fn unglued(word: String) -> [Option<String>; 2] {
-    for part in GLUED {
-        let stem = word.strip_suffix(part).or_else(|| word.strip_prefix('x').filter(|_| *part == "x"));
-        if let Some(stem) =
-            stem.filter(|stem| stem.len() > 2 && (among(stem, TRAINING) || among(stem, EVALUATION)))
-        {
-            return [Some(stem.to_owned()), Some((*part).to_owned())];
-        }
+impl Words {
+    fn iter(&self) -> impl DoubleEndedIterator<Item = &str> {
+        self.0.split_ascii_whitespace()
     }
-    [Some(word), None]
+}
+
+/// Where a word such as `testloader` or `xtrain` falls in two.
+fn seam(word: &str) -> Option<usize> {
+    let is_split = |stem: &str| stem.len() > 2 && (among(stem, TRAINING) || among(stem, EVALUATION));
+    let before_part = || GLUED.iter().filter_map(|part| word.strip_suffix(part)).find(|stem| is_split(stem));
+    match word.strip_prefix('x') {
+        Some(stem) if is_split(stem) => Some(1),
+        _ if word.starts_with(['t', 'v', 'e', 'f', 'd', 'h']) => before_part().map(str::len),
+        _ => None,
+    }
 }
 
 /// The names in a piece of code.
@@ -74,7 +83,7 @@ pub fn last(name: &str) -> &str {
     name.rsplit('.').next().unwrap_or(name)
 }
 
-fn any_of(words: &[String], list: &str) -> bool {
+fn any_of(words: &Words, list: &str) -> bool {
     words.iter().any(|word| among(word, list))
 }
 
@@ -82,7 +91,7 @@ pub fn has_word(name: &str, list: &str) -> bool {
     any_of(&words(name), list)
 }
 
-fn split_of(words: &[String]) -> Option<Split> {
+fn split_of(words: &Words) -> Option<Split> {
     match (any_of(words, TRAINING), any_of(words, EVALUATION)) {
         (true, false) => Some(Split::Training),
         (false, true) => Some(Split::Evaluation),
@@ -107,7 +116,7 @@ fn names_model(word: &str) -> bool {
 }
 
 pub fn is_action(name: &str) -> bool {
-    words(name).first().is_some_and(|word| among(word, VERBS))
+    words(name).iter().next().is_some_and(|word| among(word, VERBS))
 }
 
 pub fn is_model(name: &str) -> bool {
@@ -115,17 +124,18 @@ pub fn is_model(name: &str) -> bool {
     let head = words.iter().rfind(|word| word.len() > 2 && !among(word, "ema conv ddp"));
     let is_class = last(name).starts_with(char::is_uppercase);
 
-    among(last(name), "G D netg netd")
-        || !is_class && !is_action(name) && head.is_some_and(|word| names_model(word))
+    among(last(name), "G D netg netd") || !is_class && !is_action(name) && head.is_some_and(names_model)
 }
 
 /// Whether calling this gives a model, as `resnet50` or `build_model` does.
 pub fn builds_model(path: &str) -> bool {
     let words = words(path);
     let is_class = last(path).starts_with(char::is_uppercase);
-    let is_builder = words.first().is_some_and(|word| among(word, "get build create load make"));
-    let is_model =
-        words.last().is_some_and(|word| names_model(word) && !among(word, "generator encoder decoder"));
+    let is_builder = words.iter().next().is_some_and(|word| among(word, "get build create load make"));
+    let is_model = words
+        .iter()
+        .next_back()
+        .is_some_and(|word| names_model(word) && !among(word, "generator encoder decoder"));
     !is_class && (path.starts_with("torchvision.models.") || path.starts_with("models."))
         || (is_class || is_builder) && is_model
         || is_class && any_of(&words, "for") && !any_of(&words, "collator config")
@@ -143,11 +153,18 @@ pub fn is_loader(name: &str) -> bool {
     let is_stream = any_of(&words, "iter iterator gen generator data set ds");
     words.iter().any(|word| word.ends_with("loader") || word.ends_with("loaders"))
         || any_of(&words, "dl batches dataset")
-        || is_stream && words.len() > 1 && (split_of(&words).is_some() || any_of(&words, "data epoch batch"))
+        || is_stream
+            && words.iter().count() > 1
+            && (split_of(&words).is_some() || any_of(&words, "data epoch batch"))
 }
 
 /// The split that a name such as `X_test` holds all of.
 pub fn whole_set(name: &str) -> Option<Split> {
+    match name.strip_prefix(['x', 'X']).map(|rest| rest.trim_start_matches('_')) {
+        Some("tr") => return Some(Split::Training),
+        Some("va" | "te" | "ts") => return Some(Split::Evaluation),
+        _ => {}
+    }
     // Every name that is bound comes here, and few pass this cheaper test.
     let stems: [&[u8]; 8] = [b"tra", b"trn", b"fit", b"val", b"tes", b"tst", b"dev", b"hol"];
     if !name.as_bytes().windows(3).any(|letters| stems.iter().any(|stem| letters.eq_ignore_ascii_case(stem)))
@@ -155,14 +172,13 @@ pub fn whole_set(name: &str) -> Option<Split> {
         return None;
     }
     let words = words(name);
-    split_of(&words).filter(|_| {
-        any_of(&words, SETS) && !any_of(&words, "batch b loader chunk sample mini i dummy example")
-    })
+    split_of(&words).filter(|_| any_of(&words, SETS) && !any_of(&words, NOT_SETS))
 }
 
 pub fn is_bulky(name: &str) -> bool {
     let words = words(name);
-    let is_vector = words.last().is_some_and(|last| last.starts_with("feat") || last.starts_with("emb"));
+    let is_vector =
+        words.iter().next_back().is_some_and(|last| last.starts_with("feat") || last.starts_with("emb"));
     any_of(&words, BULKY)
         && !is_vector
         && !any_of(&words, "loss score scores pred logits label validity d out output")
@@ -176,6 +192,11 @@ mod tests {
     fn reads_splits_in_any_spelling() {
         for name in ["testloader", "self.valLoader", "X_valid", "Xtest", "dev_set", "VAL_BS"] {
             assert_eq!(split(name), Some(Split::Evaluation), "{name}");
+        }
+        for (name, split) in
+            [("Xva", Some(Split::Evaluation)), ("x_tr", Some(Split::Training)), ("x_tst_lengths", None)]
+        {
+            assert_eq!(whole_set(name), split, "{name}");
         }
         for name in ["train_test_split", "latest", "values", "interval", "device"] {
             assert_eq!(split(name), None, "{name}");

@@ -13,8 +13,8 @@ use crate::text::{Document, Label, Line};
 const REACH: usize = 150;
 const SHORT_POST: usize = 60;
 /// In a short post, a line or a quotation with one of these is worth reading on its own.
-const TELLING: &str =
-    "+= .cuda() .eval() .backward( .append( torch.cat( nn.Linear( init_process_group( DataParallel(";
+const TELLING: &str = "+= .cuda() .to(device .to('cuda .to(\"cuda .eval() .backward( .append( .unsqueeze( torch.cat( \
+    nn.Linear( init_process_group( DataParallel(";
 const STATEMENT_WORDS: &[&str] =
     &["import", "from", "return", "del", "pass", "break", "continue", "raise", "yield", "assert", "global"];
 
@@ -83,7 +83,7 @@ fn gather(lines: &[Line], window: Range<usize>, pieces: &mut Vec<Piece>, budget:
     }
 }
 
-/// A line's code, without a notebook's prompt or the number that a listing gives it.
+/// A line's code, without a notebook's prompt, a diff's plus or the number that a listing gives it.
 fn bare(lines: &[Line], at: usize) -> &str {
     let numbered = |at: usize| {
         let text = lines.get(at)?.text.trim_start();
@@ -98,7 +98,7 @@ fn bare(lines: &[Line], at: usize) -> &str {
     match (numbered(at), text.split_once(": ")) {
         (Some((_, rest)), _) if follows(at) || follows(at.wrapping_sub(1)) => rest,
         (_, Some((prompt, rest))) if prompt.starts_with("In [") || prompt.trim_start() == "..." => rest,
-        _ => unwrapped(text),
+        _ => unwrapped(text.strip_prefix('+').filter(|added| added.starts_with("  ")).unwrap_or(text)),
     }
 }
 
@@ -106,7 +106,12 @@ fn bare(lines: &[Line], at: usize) -> &str {
 fn quoted(line: &Line) -> impl Iterator<Item = &str> {
     let is_own = line.label != Label::Frame && !mentions(&line.text, "Warning WARNING Error:");
     let quotations = line.text.split('`').skip(1).step_by(2).filter(move |_| is_own).map(str::trim);
-    quotations.filter(|code| may_be_code(code) && (is_surely_code(code) || mentions(code, TELLING)))
+    // A layer's sizes speak for themselves, even without backticks.
+    let layer = line.text.find("nn.Linear(").filter(|_| is_own && !line.text.contains('`'));
+    let layer = layer.and_then(|start| line.text[start..].split_inclusive(')').next());
+    quotations
+        .chain(layer)
+        .filter(|code| may_be_code(code) && (is_surely_code(code) || mentions(code, TELLING)))
 }
 
 /// The first line of a call that breaks off, with its brackets closed.

@@ -122,6 +122,8 @@ pub struct Kept {
     pub in_loop: usize,
     pub what: Held,
     pub bulk: Bulk,
+    /// More than a convolution speaks for its being large.
+    pub is_plainly_large: bool,
     /// The latest pass that it comes from.
     pub pass: Option<usize>,
     /// A backward pass goes through the kept value itself.
@@ -193,6 +195,7 @@ pub enum Sign {
     NeedlessRetainGraph,
     LogsTensor,
     WholeSetLoader,
+    SetOnGpu,
     TinyEvaluation,
     FrameworkEvaluates,
     FrameworkCollects,

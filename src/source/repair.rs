@@ -100,7 +100,7 @@ pub fn first_word(code: &str) -> &str {
     code.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
 }
 
-/// Undoes what editors and forums do to code, and renames the argument that became a keyword.
+/// Undoes what editors and forums do to code, drops a remark behind an arrow, and renames the argument that became a keyword.
 fn straighten(line: &str) -> String {
     let plain = line.chars().filter(|&c| c != '\u{200b}').map(|c| match c {
         '‘' | '’' => '\'',
@@ -112,7 +112,12 @@ fn straighten(line: &str) -> String {
     let line = plain.collect::<String>().replace('…', "...").replace("async=", "non_blocking=");
     let is_bold = line.trim_start().starts_with("**") && line.ends_with("**");
     let line = if is_bold { line.replacen("**", "", 1).trim_end_matches('*').to_owned() } else { line };
-    line.replace("&lt;", "<").replace("&gt;", ">").replace("&quot;", "\"")
+    let remark = ["<--", "<==", "<<<", "←", " <- "].iter().filter_map(|arrow| line.find(arrow)).min();
+    line[..remark.unwrap_or(line.len())]
+        .trim_end()
+        .replace("&lt;", "<")
+        .replace("&gt;", ">")
+        .replace("&quot;", "\"")
 }
 
 /// An open block. It is `flat` if its body is not indented, as when a forum has eaten the spaces.

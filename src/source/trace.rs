@@ -64,8 +64,8 @@ pub struct Tracer<'a> {
     pub functions: Vec<Function<'a>>,
     pub closures: Vec<Closure<'a>>,
     pub classes: Vec<Class<'a>>,
-    /// The definitions whose bodies were entered.
-    pub entered: HashSet<Span>,
+    /// The definitions whose bodies were entered, with the steps that their calls took to no purpose.
+    pub entered: HashMap<Span, usize>,
     /// Each listing's global scope, once it has started to run.
     pub modules: Vec<Option<ObjectId>>,
     pub project: Project<'a>,

@@ -14,6 +14,11 @@ use crate::size;
 const MAX_FILES: usize = 100;
 /// A syntax tree takes some forty times the memory of its text.
 const MAX_BYTES: usize = 1 << 20;
+/// Where every file is taken as a program, they share this much, but each gets `MIN_BYTES`.
+#[cfg(feature = "cli")]
+const SHARED_BYTES: usize = 256 << 20;
+#[cfg(feature = "cli")]
+const MIN_BYTES: usize = 256 << 10;
 /// Of the files that a printed path fits equally well, this many are compared with the traceback.
 const MAX_NAMESAKES: usize = 16;
 const MAX_LISTED: usize = 3;
@@ -24,6 +29,8 @@ pub type Read<'r> = &'r mut dyn FnMut(&str) -> Option<String>;
 pub struct Tree<'p> {
     paths: &'p [String],
     project: Project<'p>,
+    /// The bytes that one program may import.
+    room: usize,
 }
 
 /// What following the imports gave.
@@ -37,7 +44,26 @@ pub struct Reached {
 
 impl<'p> Tree<'p> {
     pub fn new(paths: &'p [String]) -> Self {
-        Self { paths, project: Project::new(paths.iter().map(String::as_str)) }
+        Self { paths, project: Project::new(paths.iter().map(String::as_str)), room: MAX_BYTES }
+    }
+
+    /// A tree whose every file will be followed in turn, so that a library is read many times over.
+    #[cfg(feature = "cli")]
+    pub fn of_programs(paths: &'p [String]) -> Self {
+        Self { room: (SHARED_BYTES / paths.len().max(1)).clamp(MIN_BYTES, MAX_BYTES), ..Self::new(paths) }
+    }
+
+    /// The note on imported files that were not read.
+    pub fn describe_skipped(&self, paths: &[String]) -> Option<String> {
+        let listed = paths[..paths.len().min(MAX_LISTED)].join(", ");
+        let others = paths.get(MAX_LISTED).map(|_| format!(" and {} more", paths.len() - MAX_LISTED));
+        (!paths.is_empty()).then(|| {
+            format!(
+                "Imports were not followed into {listed}{}. A program gets up to {MAX_FILES} readable files and {} of code, nearest first.",
+                others.unwrap_or_default(),
+                size::show(self.room as u64)
+            )
+        })
     }
 
     /// The file that `frames` are in. Of those that share the longest end of their path it is one that has their
@@ -63,7 +89,7 @@ impl<'p> Tree<'p> {
         let mut given: HashMap<usize, &str> = starts.iter().copied().collect();
         let mut pending: VecDeque<usize> = starts.iter().rev().map(|(file, _)| *file).collect();
         let (mut seen, mut offers) = (HashSet::new(), Offers::default());
-        let (mut reached, mut opened, mut room) = (Reached::default(), 0, MAX_BYTES);
+        let (mut reached, mut opened, mut room) = (Reached::default(), 0, self.room);
         while let Some(file) = pending.pop_front() {
             if !seen.insert(file) {
                 continue;
@@ -143,19 +169,6 @@ impl Offers {
             self.taken.insert(name);
         }
     }
-}
-
-/// The note on imported files that were not read.
-pub fn describe_skipped(paths: &[String]) -> Option<String> {
-    let listed = paths[..paths.len().min(MAX_LISTED)].join(", ");
-    let others = paths.get(MAX_LISTED).map(|_| format!(" and {} more", paths.len() - MAX_LISTED));
-    (!paths.is_empty()).then(|| {
-        format!(
-            "Imports were not followed into {listed}{}. A program gets up to {MAX_FILES} readable files and {} of code, nearest first.",
-            others.unwrap_or_default(),
-            size::show(MAX_BYTES as u64)
-        )
-    })
 }
 
 #[cfg(test)]

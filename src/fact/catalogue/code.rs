@@ -58,6 +58,11 @@ pub const SPECS: &[Spec] = &[
         "A whole validation or test set goes through the model in one call.",
     ),
     Spec::new(
+        "code.may_pass_whole_set",
+        Flag,
+        "What looks like a whole set goes through the model in one call.",
+    ),
+    Spec::new(
         "code.eval_batch_tiny",
         Flag,
         "An evaluation batch is a few MiB of thumbnails, such as MNIST's.",
@@ -111,6 +116,11 @@ pub const SPECS: &[Spec] = &[
         "code.trains_on_whole_set",
         Flag,
         "Pasted code trains on the whole set at once, without batches.",
+    ),
+    Spec::new(
+        "code.set_on_gpu",
+        Flag,
+        "Pasted code moves a whole set to the GPU, and cuts its batches there.",
     ),
     Spec::new("code.all_pairs", Flag, "One tensor holds a value for every pair of rows."),
     Spec::new("code.huge_tensor", Flag, "The sizes of a new tensor come to 4 GiB or more."),

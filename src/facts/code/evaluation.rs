@@ -8,6 +8,8 @@ use crate::fact::Value;
 use crate::source::record::{Bulk, Change, Grad, Loop, Pass, Sign, Split};
 use crate::source::{Listing, Origin, Span};
 
+const MAX_WHOLE_PASSES: usize = 200;
+
 impl<'r> Reader<'r> {
     /// A loop and those around it, innermost first.
     pub(super) fn around(&self, innermost: Option<usize>) -> impl Iterator<Item = &'r Loop> + use<'r> {
@@ -67,22 +69,10 @@ impl<'r> Reader<'r> {
     pub(super) fn evaluation(&mut self) {
         let passes: Vec<&Pass> =
             self.record.passes.iter().filter(|pass| self.work(pass) == Some(Split::Evaluation)).collect();
-        let whole = passes.iter().filter(|pass| self.takes_whole_set(pass)).map(|pass| pass.span.into());
-        // A script that only converts a data set loads it in one batch too.
-        let runs_model = !self.record.passes.is_empty() || self.hints.trains;
-        let mut loaders = self.sighted(Sign::WholeSetLoader);
-        loaders.retain(|site| runs_model || self.program.origin(site.span) != Origin::File);
-        self.flag("code.eval_whole_set", loaders.into_iter().chain(whole).collect());
+        self.whole_sets(&passes);
 
-        let is_pasted = |pass: &&Pass| self.program.origin(pass.span) == Origin::Paste;
-        let pasted = || self.record.passes.iter().filter(is_pasted);
-        let is_unbatched = |pass: &&Pass| {
-            pass.is_visited && pass.whole.is_some() && !self.around(pass.in_loop).any(|it| it.over_data)
-        };
-        self.flag(
-            "code.trains_on_whole_set",
-            pasted().filter(is_unbatched).map(|pass| pass.span.into()).collect(),
-        );
+        let pasted =
+            || self.record.passes.iter().filter(|pass| self.program.origin(pass.span) == Origin::Paste);
         let is_bare = |pass: &&Pass| pass.records && pass.grad == Grad::On && self.work(pass).is_none();
         let bare = pasted().filter(is_bare).filter(|pass| self.hints.listings[pass.span.listing].only_infers);
         let mut bare: Vec<Site> =
@@ -111,6 +101,43 @@ impl<'r> Reader<'r> {
                 passes.iter().map(|pass| pass.span.into()).chain(self.sighted(Sign::FrameworkEvaluates));
             self.clear("code.eval_under_no_grad", true, sites.collect());
         }
+    }
+
+    fn whole_sets(&mut self, evaluating: &[&Pass]) {
+        let is_pasted = |span: Span| self.program.origin(span) != Origin::File;
+        // A script that only predicts calls any one input `x_test`.
+        let is_sure = |pass: &Pass| {
+            evaluating.iter().any(|other| std::ptr::eq(*other, pass))
+                && self.takes_whole_set(pass)
+                && (is_pasted(pass.span) || self.hints.trains || self.hints.names_training_set)
+        };
+        let (mut sure, mut likely, mut training) = (Vec::new(), Vec::new(), Vec::new());
+        let whole = self.record.passes.iter().filter(|pass| pass.whole.is_some()).take(MAX_WHOLE_PASSES);
+        for pass in whole {
+            let is_shown = self.program.origin(pass.span) == Origin::Paste;
+            match pass.is_visited {
+                true if is_shown => training.push(pass.span.into()),
+                false if is_sure(pass) => sure.push(pass.span.into()),
+                false
+                    if is_shown && self.work(pass) != Some(Split::Training) || self.takes_whole_set(pass) =>
+                {
+                    likely.push(pass.span.into())
+                }
+                _ => {}
+            }
+        }
+        // A script that only converts a data set loads it in one batch too.
+        let runs_model = !self.record.passes.is_empty() || self.hints.trains;
+        let mut loaders = self.sighted(Sign::WholeSetLoader);
+        loaders.retain(|site| runs_model || is_pasted(site.span));
+        if self.record.passes.iter().all(|pass| pass.whole.is_none()) {
+            self.flag("code.set_on_gpu", self.sighted(Sign::SetOnGpu));
+        }
+        if !self.hints.trains_on_whole_set {
+            self.flag("code.may_pass_whole_set", likely);
+        }
+        self.flag("code.eval_whole_set", [loaders, sure].concat());
+        self.flag("code.trains_on_whole_set", training);
     }
 
     /// A pass's statement and those that led to it, innermost first.

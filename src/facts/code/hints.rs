@@ -2,7 +2,7 @@
 
 use crate::parse::words::contains_any;
 use crate::source::record::{Sign, Split};
-use crate::source::{Listing, Program};
+use crate::source::{Listing, Program, names_in, set_named};
 
 pub struct Hints {
     /// One for each listing.
@@ -12,6 +12,8 @@ pub struct Hints {
     pub has_single_state: bool,
     pub trains: bool,
     pub trains_on_whole_set: bool,
+    /// A script has a name such as `x_train`, so its `x_test` is a set too.
+    pub names_training_set: bool,
 }
 
 /// What one listing's text mentions.
@@ -34,6 +36,8 @@ impl Hints {
             has_lstm: mention(&["LSTM(", "LSTMCell("]),
             has_single_state: mention(&["GRU(", "GRUCell(", ".RNN(", "RNNCell("]),
             trains: record.sightings.iter().any(|sighting| sighting.sign == Sign::Trains),
+            names_training_set: (listings.iter().filter(|listing| !listing.is_imported))
+                .any(|listing| names_in(&listing.text).any(|name| set_named(name) == Some(Split::Training))),
             trains_on_whole_set: visited.any(|pass| matches!(pass.whole, Some((Split::Training, _)))),
         }
     }
@@ -49,8 +53,9 @@ impl Words {
             only_infers: contains_any(text, &["cuda", "device", ".to(", ".eval()", "pretrained"])
                 && !contains_any(
                     &text.replace("pretrained", ""),
-                    &["optim", "epoch", "oss", "crit", "train", "grad"],
-                ),
+                    &["optim", "epoch", "train", "grad", "backward"],
+                )
+                && (text.contains(".item()") || !contains_any(text, &["oss", "crit"])),
             no_grad: contains_any(text, &["no_grad", "inference_mode", "set_grad_enabled(False"]),
         }
     }

@@ -67,8 +67,10 @@ impl Reader<'_> {
         self.flag("code.collects_predictions", [predictions, self.sighted(Sign::FrameworkCollects)].concat());
         let large = sites(self, &|fault, kept| {
             let is_per_batch = self.record.loops[kept.in_loop].over_data;
+            // After a crash in evaluation, a feature map is as likely to be large as not.
+            let has_failed = self.facts.holds("code.failed_in_evaluation");
             fault == Fault::Predictions
-                && kept.bulk == Bulk::Large
+                && (kept.is_plainly_large || kept.bulk == Bulk::Large && has_failed)
                 && (is_per_batch || self.program.origin(kept.span) != Origin::File)
         });
         self.flag(

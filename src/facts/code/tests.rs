@@ -178,12 +178,18 @@ fn look_alikes_from_real_projects_are_no_fault() {
     let converter = "test_loader = DataLoader(test_set, batch_size=len(test_set))\nnp.save(path, next(iter(test_loader)))";
     expect("code.eval_whole_set", "", &[&format!("{converter}\n{STEP}")], &[converter]);
     let episode = "test_images, test_labels = loader.__iter__().next()\nmodel(test_images)";
+    let one_text = "x_tst_lengths = torch.LongTensor([n])\nmodel(tokens, x_tst_lengths)";
+    let first_rows = "test_x = images[:2000] / 255\nmodel(test_x)";
     expect(
         "code.eval_whole_set",
-        "",
+        STEP,
         &["test_images, test_labels = load()\nmodel(test_images)"],
-        &[episode, "x_test = load().cuda().unsqueeze(0)\nmodel(x_test)"],
+        &[episode, one_text, first_rows, "x_test = load().cuda().unsqueeze(0)\nmodel(x_test)"],
     );
+    let predicts = "x_test = load()\nmodel(x_test)";
+    let beside_training = format!("x_train = load()\n{predicts}");
+    expect("code.eval_whole_set", "", &[&beside_training], &[predicts]);
+    expect("code.may_pass_whole_set", "", &[predicts], &[&beside_training]);
     let wrapped = "task = 0\ndef begin(loader):\n    with torch.no_grad():\n        if task: imprint(loader)\n\
                    def imprint(loader):\n    model.eval()\n    for x in loader:\n        model(x)";
     expect("code.eval_without_no_grad", "", &[&wrapped.replace("torch.no_grad", "timer")], &[wrapped]);
@@ -331,6 +337,14 @@ fn collected_predictions() {
     let start = "with torch.no_grad():\n    for x in test_loader:\n        kept.append(";
     expect("code.collects_predictions", start, &["model(x))"], &["model(x).cpu())", "model(x).mean())"]);
     expect("code.collects_large_outputs", start, &["model(x).last_hidden_state)"], &["model(x))"]);
+    let convolved = |last: &str, rest: &str| {
+        format!("model = nn.Sequential(nn.Conv2d(2, 32, 1), {last}, nn.ReLU())\n{start}{rest}")
+    };
+    let named = convolved("nn.Conv2d(32, 12, 1)", "0)\n        mask = model(x)\n        kept.append(mask)");
+    let [narrow, enlarged] =
+        ["nn.Conv2d(32, 12, 1)", "nn.ConvTranspose2d(32, 3, 2)"].map(|it| convolved(it, "model(x))"));
+    expect("code.collects_large_outputs", "", &[&enlarged, &named], &[&narrow]);
+    expect("code.collects_predictions", "", &[&narrow], &[]);
     let trainer = "lm = AutoModelForCausalLM.from_pretrained('gpt2')\nTrainer(model=lm, compute_metrics=score, args=TrainingArguments(";
     expect("code.collects_large_outputs", trainer, &["))"], &["eval_accumulation_steps=4))"]);
 }

@@ -110,6 +110,8 @@ impl<'a> Tracer<'a> {
         let (owner, key) = (self.eval(&item.value), self.eval(&item.slice));
 
         let (how, span) = source.unwrap_or((Keeping::Carried, self.frame.statement));
+        let is_updated = how == Keeping::Summed
+            || span != self.frame.statement && self.text(span).contains(self.source(target));
         // An entry that is only started here is filled under the same key.
         let is_started = self.object_of(&value).is_some_and(|new| match new.role {
             Role::Plain => new.class.is_some() && new.fields.values().all(|slot| !slot.value.is_tracked()),
@@ -119,7 +121,7 @@ impl<'a> Tracer<'a> {
             // Such an array takes only the numbers.
         } else if self.call_special(&owner, "__setitem__", vec![key.clone(), value.clone()]).is_some() {
             // Its class has seen to it.
-        } else if key.traits.varies && how != Keeping::Summed && !is_started && !self.comes_again(&key) {
+        } else if key.traits.varies && !is_updated && !is_started && !self.comes_again(&key) {
             self.collect(&owner, value, self.span(&*item.value), span);
         } else if let Some(object) = self.object_for(&owner) {
             let name = key.text().unwrap_or(self.source(&*item.slice));

@@ -4,11 +4,13 @@ use ruff_python_ast::{self as ast, Expr, Stmt};
 
 use super::arguments::{Argument, Call};
 use super::value::{Kind, ObjectId, Role, Value};
-use crate::source::Origin;
 use crate::source::torch::is_package;
 use crate::source::trace::{Class, Frame, Function, SCANNED_PER_COPY, Tracer};
+use crate::source::{Origin, Span};
 
 const MAX_CALL_DEPTH: usize = 14;
+/// An imported function is no longer entered once it has taken this many steps in calls that ran no model.
+const MAX_CHORE_STEPS: usize = 4000;
 const MAX_ANCESTORS: usize = 16;
 /// This many of a call's positional arguments are kept, and at least as many named ones.
 const MAX_ARGUMENTS: usize = 256;
@@ -206,16 +208,23 @@ impl<'a> Tracer<'a> {
             self.record.is_cut_short |= self.fuel == 0 && !self.state.is_uncalled;
             return self.unfollowed(arguments);
         }
+        let name = Span { listing, range: definition.name.range };
+        if self.is_imported(listing) && self.entered.get(&name).is_some_and(|steps| *steps > MAX_CHORE_STEPS)
+        {
+            return self.unfollowed(arguments);
+        }
 
+        let (fuel, progress) = (self.fuel, self.progress());
         let scope = self.new_scope(Some(scope));
         let frame = Frame { listing, scope, function: Some(function), receiver, ..Frame::default() };
         self.callers.push(std::mem::replace(&mut self.frame, frame));
-        self.frame.statement = self.span(&definition.name);
-        self.entered.insert(self.frame.statement);
+        self.frame.statement = name;
         self.around_function(definition, arguments, |this| {
             this.take_arguments(function, receiver, arguments);
             this.block(&definition.body);
         });
+        let steps = if self.progress() == progress { fuel.saturating_sub(self.fuel) } else { 0 };
+        *self.entered.entry(name).or_default() += steps;
         let caller = self.callers.pop().unwrap_or_default();
         std::mem::replace(&mut self.frame, caller).returned.unwrap_or_else(|| Kind::Plain.into())
     }

@@ -4,6 +4,7 @@ use ruff_python_ast::{self as ast, Expr};
 
 use super::heap::MAX_ITEMS;
 use super::value::{Kind, Role, Value};
+use crate::source::Origin;
 use crate::source::trace::{BYTES_PER_COPY, Tracer};
 
 /// Labels grow with each attribute, and in a loop they would never stop.
@@ -109,7 +110,11 @@ impl<'a> Tracer<'a> {
             return member;
         }
 
-        let mut value = Value { born: owner.born, ..Value::default() };
+        // A paste leaves out the constructor that set it, so it is as old as its object.
+        let is_pasted = self.parsed[self.frame.listing].listing.origin == Origin::Paste;
+        let born =
+            owner.object().filter(|_| is_pasted).map_or(owner.born, |object| self.objects[object].born);
+        let mut value = Value { born, ..Value::default() };
         if owner.label().len() < MAX_LABEL_BYTES {
             value.label = Some(format!("{}.{name}", owner.label()).into());
         }

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use ruff_python_ast::Stmt;
+use ruff_python_ast::{Expr, Stmt};
 
-use super::value::{Kind, ObjectId, Role};
+use super::value::{Kind, ObjectId, Role, Value};
 use super::{Importer, Request};
 use crate::source::torch::{is_called_for_object, may_wrap_calls};
 use crate::source::trace::{Frame, Function, Tracer};
@@ -47,6 +47,12 @@ impl Tracer<'_> {
         if self.parsed[listing].listing.origin == Origin::Paste {
             let definitions = body.iter().filter(|it| matches!(it, Stmt::FunctionDef(_) | Stmt::ClassDef(_)));
             definitions.for_each(|definition| _ = self.statement(definition));
+            for assign in body.iter().rev().filter_map(Stmt::as_assign_stmt) {
+                if let ([Expr::Name(name)], Expr::NumberLiteral(_)) = (&assign.targets[..], &*assign.value) {
+                    let value = self.eval(&assign.value);
+                    self.set(scope, &name.id, Value { label: Some(name.id.as_str().into()), ..value });
+                }
+            }
         }
         for statement in body {
             self.nested(|this| this.statement(statement));
@@ -63,6 +69,18 @@ impl Tracer<'_> {
         let wrapped: HashSet<&str> =
             texts.filter(|text| may_wrap_calls(text)).flat_map(called_names).collect();
         let orphan = self.create(Role::Plain);
+        // Methods that were pasted without their class still call each other.
+        for (index, Function { definition, listing, class, .. }) in
+            self.functions.clone().into_iter().enumerate()
+        {
+            let is_pasted = class.is_none() && self.parsed[listing].listing.origin == Origin::Paste;
+            let takes_self =
+                definition.parameters.args.first().is_some_and(|it| it.name().as_str() == "self");
+            if is_pasted && takes_self && !is_called_for_object(&definition.name) {
+                let kind = Kind::Function(index, Some(orphan));
+                self.set(orphan, &definition.name, Value { kind, ..Value::named(&definition.name, 0) });
+            }
+        }
         // Functions that others call come second, as they are best followed from there.
         for only_entries in [true, false] {
             let mut function = 0;
@@ -73,7 +91,7 @@ impl Tracer<'_> {
                 if (is_entry || !only_entries)
                     && (!self.is_imported(listing) || self.is_called_from_outside(function))
                     && !self.is_exhausted()
-                    && !self.entered.contains(&self.span(&definition.name))
+                    && !self.entered.contains_key(&self.span(&definition.name))
                 {
                     self.run_on_its_own(function, orphan, wrapped.contains(definition.name.as_str()));
                 }

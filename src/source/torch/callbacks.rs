@@ -1,5 +1,6 @@
 //! The code's functions that PyTorch or a trainer calls at every step.
 
+use super::graph::Node;
 use super::value::TENSOR;
 use crate::source::Span;
 use crate::source::python::{Call, Kind, ObjectId, Role, Value};
@@ -25,6 +26,7 @@ struct Hook {
     /// It counts as trimmed once it is removed.
     handle: ObjectId,
     is_before: bool,
+    has_run: bool,
 }
 
 impl Tracer<'_> {
@@ -38,7 +40,14 @@ impl Tracer<'_> {
         let (handle, hooks) = (self.create(Role::Plain), &mut self.callbacks.hooks);
         hooks.retain(|hook| hook.span != call.span && self.objects[hook.handle].trimmed == 0);
         if hooks.len() < MAX_CALLBACKS {
-            hooks.push(Hook { span: call.span, function: call.value(0, "hook"), module, handle, is_before });
+            hooks.push(Hook {
+                span: call.span,
+                function: call.value(0, "hook"),
+                module,
+                handle,
+                is_before,
+                has_run: false,
+            });
         }
         Some(Kind::Object(handle).into())
     }
@@ -52,9 +61,10 @@ impl Tracer<'_> {
         self.fuel = self.fuel.saturating_sub(parts.len() / 8);
         let Some(result) = self.leaves(output).into_iter().find(|leaf| leaf.kind == TENSOR) else { return };
         let mut inner = Value { label: None, ..result };
-        (inner.marks.bulk, inner.marks.shape) = (Bulk::Large, None);
-        for Hook { function, module, handle, is_before, .. } in self.callbacks.hooks.clone() {
+        (inner.marks.bulk, inner.marks.shape, inner.marks.is_size_assumed) = (Bulk::Large, None, false);
+        for Hook { span, function, module, handle, is_before, .. } in self.callbacks.hooks.clone() {
             if self.objects[handle].trimmed == 0 && module.is_none_or(|module| parts.contains(&module)) {
+                self.callbacks.hooks.iter_mut().for_each(|hook| hook.has_run |= hook.span == span);
                 let mut values = vec![Value::default(), self.tuple(vec![inner.clone()])];
                 values.extend(
                     (!is_before).then(|| if module == Some(model) { output } else { &inner }.clone()),
@@ -62,6 +72,24 @@ impl Tracer<'_> {
                 self.call_with(&function, values);
             }
         }
+    }
+
+    /// Calls the hooks that a paste registers, where it does not go on to run the model.
+    pub(super) fn run_waiting_hooks(&mut self) {
+        let is_waiting = |hook: &Hook| !hook.has_run && self.objects[hook.handle].trimmed == 0;
+        let waiting = self.callbacks.hooks.iter().filter(|hook| self.paste().is_some() && is_waiting(hook));
+        for function in waiting.map(|hook| hook.function.clone()).collect::<Vec<_>>() {
+            self.try_hook(&function);
+        }
+        self.callbacks.hooks.iter_mut().for_each(|hook| hook.has_run = true);
+    }
+
+    /// Calls a forward hook once, with an output that has a graph.
+    pub(super) fn try_hook(&mut self, hook: &Value) {
+        let node = self.graph.add(Node { is_live: true, is_heavy: true, ..Node::default() });
+        let output = Value::from(TENSOR).with_graph(Some(node));
+        let inputs = self.tuple(vec![output.clone()]);
+        self.call_with(hook, vec![Value::default(), inputs, output]);
     }
 
     pub(super) fn note_callbacks(&mut self, call: &Call) {

@@ -26,7 +26,9 @@ pub struct Checkpoint {
     /// The variable that it was first assigned to.
     pub holder: Option<(ObjectId, Rc<str>)>,
     is_restored: bool,
+    /// It says where to load to, or it loads a data set's sample, which was not saved from the GPU.
     has_location: bool,
+    is_repeated: bool,
     /// It is run as it is, so the file holds a whole model.
     pub(super) is_model: bool,
 }
@@ -218,6 +220,7 @@ impl Tracer<'_> {
             None => call.arguments.last().map(with_location),
         };
         let has_location = location.or(call.keyword("**")).is_some();
+        let (is_sample, is_repeated) = (self.is_giving_sample(), self.is_repeated());
         let on_gpu = location.is_none_or(|location| {
             let text = self.text(location.span);
             !text.contains("cpu")
@@ -230,7 +233,8 @@ impl Tracer<'_> {
             change,
             holder: None,
             is_restored: false,
-            has_location,
+            has_location: has_location || is_sample,
+            is_repeated,
             is_model: false,
         });
         let mut checkpoint = Value::default();
@@ -240,9 +244,10 @@ impl Tracer<'_> {
 
     /// Only weights that are copied into a model are on the GPU twice.
     pub(super) fn judge_checkpoints(&mut self) {
-        for Checkpoint { span, change, is_restored, has_location, is_model, .. } in
+        for Checkpoint { span, change, is_restored, has_location, is_model, is_repeated, .. } in
             std::mem::take(&mut self.checkpoints)
         {
+            self.note_made(span, is_repeated && is_model);
             if !has_location && (is_restored || !is_model) {
                 let is_safe = is_restored || self.parsed[span.listing].listing.origin != Origin::File;
                 self.see_with(Sign::LoadWithoutMapLocation, span, change.filter(|_| is_safe));

@@ -5,7 +5,7 @@ use crate::source::Span;
 use crate::source::names::{self, among};
 use crate::source::python::{Call, Kind, Role, Value};
 
-use crate::source::record::{Grad, Sign};
+use crate::source::record::{Grad, Layer, Sign};
 use crate::source::trace::Tracer;
 use ruff_python_ast::Expr;
 
@@ -35,8 +35,14 @@ impl Tracer<'_> {
             .or_else(|| self.autograd(call))
             .or_else(|| self.composite(call))
             .or_else(|| self.framework(call))
-            .or_else(|| (is_class && (call.is_in_nn() || name == path)).then(|| self.layer(call))?)
+            .or_else(|| (is_class && (call.is_in_nn() || name == path)).then(|| self.named_layer(call))?)
             .or_else(|| makes_tensor.then(|| self.tensor_operation(call, &call.values())))
+    }
+
+    fn named_layer(&mut self, call: &Call) -> Option<Value> {
+        let layer = self.layer(call)?;
+        self.objects[layer.object()?].nature.maker = Some(call.path.clone());
+        Some(layer)
     }
 
     fn numeric(&mut self, call: &Call) -> Value {
@@ -49,6 +55,10 @@ impl Tracer<'_> {
         };
         let mut result = Value::from(number.map_or(Kind::Plain, Kind::Number));
         (result.traits.varies, result.marks.whole) = (first.traits.varies, first.marks.whole);
+        result
+            .marks
+            .whole
+            .take_if(|_| call.name() == "expand_dims" && call.value(1, "axis").number() == Some(0.0));
         result
     }
 
@@ -98,8 +108,22 @@ impl Tracer<'_> {
             }
             "ModuleList" | "ModuleDict" => first,
             "Parameter" => {
-                self.has_unknown_parts |=
-                    first.marks.shape.as_ref().is_none_or(|shape| shape.iter().product::<f64>() > 1e6);
+                let size = first.marks.shape.as_ref().map(|shape| shape.iter().product::<f64>());
+                self.has_unknown_parts |= size.is_none_or(|size| size > 1e6);
+                let made = call.argument(0, "data").map_or(call.span, |data| data.span);
+                // It is too large as a layer is, and not as a passing tensor.
+                let huge = self.record.sightings.pop_if(|it| (it.sign, it.span) == (Sign::HugeTensor, made));
+                if let Some(parameters) = size.filter(|size| huge.is_some() && size.is_finite()) {
+                    let name = self.frame.target.as_deref().unwrap_or("Parameter").to_owned();
+                    let span = call.span;
+                    self.record.layers.push(Layer {
+                        span,
+                        name,
+                        parameters,
+                        inputs: None,
+                        is_default: false,
+                    });
+                }
                 TENSOR.into()
             }
             "DataParallel" => {

@@ -159,7 +159,20 @@ impl<'a> Tracer<'a> {
     fn kept(&self, write: Write, in_loop: usize, what: Held, value: &Value) -> Kept {
         let Write { how, target, value: span, statement } = write;
         let (holder, bulk, pass) = (self.text(target).to_owned(), value.marks.bulk, value.marks.pass);
-        Kept { how, holder, span, statement, in_loop, what, bulk, pass, is_trained_through: false }
+        let is_plainly_large =
+            bulk == Bulk::Large && (!value.marks.is_size_assumed || value.marks.is_upsampled);
+        Kept {
+            how,
+            holder,
+            span,
+            statement,
+            in_loop,
+            what,
+            bulk,
+            is_plainly_large,
+            pass,
+            is_trained_through: false,
+        }
     }
 
     /// Notes which models the global names take up and let go of.

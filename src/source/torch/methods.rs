@@ -69,6 +69,7 @@ impl Tracer<'_> {
         let retain = call.keyword("retain_graph").or(call.keyword("retain_variables"));
         let retain = retain.filter(|retain| retain.value.truth() == Some(true));
         let retaining = self.loops.retaining.take().filter(|_| retain.is_some());
+        self.note_loss(loss, call.owner);
         self.backward(loss, retain.is_some() || call.enables("create_graph"));
         if is_grad {
             self.loops.retaining = retaining;

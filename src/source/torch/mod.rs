@@ -13,7 +13,9 @@ mod layers;
 mod loops;
 mod methods;
 mod models;
+mod pairs;
 mod piles;
+mod sets;
 mod settings;
 mod shaping;
 mod steps;
@@ -56,8 +58,18 @@ pub struct State {
 pub fn is_other_framework(parsed: &[Parsed]) -> bool {
     let mentions =
         |word: &str| parsed.iter().any(|it| !it.listing.is_imported && it.listing.text.contains(word));
-    !mentions("torch")
-        && ["tensorflow", "keras", "import jax", "import mlx", "paddle", "mxnet"].into_iter().any(mentions)
+    let others = [
+        "tensorflow",
+        "keras",
+        "GradientTape",
+        "tf.nn.",
+        "import jax",
+        "jnp.",
+        "import mlx",
+        "paddle",
+        "mxnet",
+    ];
+    !mentions("torch") && others.into_iter().any(mentions)
 }
 
 /// Whether a file may run a model or start a job, so that what it imports is worth reading.

@@ -20,6 +20,7 @@ impl Tracer<'_> {
         let is_own_part = self.state.in_module
             && self.text(call.owner) == "self"
             && (receiver.is_none()
+                || self.paste().is_some()
                 || self.frame.receiver.is_some_and(|model| self.objects[model].class.is_none()));
         let is_import =
             callee.kind == Kind::Import || receiver.is_some_and(|receiver| receiver.kind == Kind::Import);
@@ -73,14 +74,7 @@ impl Tracer<'_> {
         let mut result = self.unknown_result(values.iter().chain(receiver));
         result.marks.checkpoint = receiver.and_then(|receiver| receiver.marks.checkpoint);
         result.marks.source = Some(self.note_unknown(callee, receiver, call));
-        if let Some(texts) = call.argument(0, "text").filter(|_| call.keyword("return_tensors").is_some()) {
-            // A tokenizer makes one tensor of all the texts that it is given.
-            let text = self.text(texts.span);
-            let is_column =
-                text.contains("df") && names::mentions(text, "list( .values") && !text.contains(':');
-            let column = (is_column && self.loops.current().is_none()).then_some(Split::Evaluation);
-            result.marks.whole = texts.value.marks.whole.or(column);
-        }
+        result.marks.whole = self.tokenized_set(call);
         result
     }
 
@@ -205,6 +199,12 @@ impl Tracer<'_> {
                 output.marks.shape =
                     input.marks.shape.as_ref().and_then(|shape| shaping.shape(shape)).map(Into::into);
                 output.marks.bulk = shaping.bulk(input.marks.bulk);
+                output.marks.is_size_assumed = match shaping {
+                    Shaping::Keeps => input.marks.is_size_assumed,
+                    _ => !matches!(shaping, Shaping::Projects(_)),
+                };
+                let maker = self.objects[model].nature.maker.as_deref().unwrap_or_default();
+                output.marks.is_upsampled |= names::mentions(maker, "Upsampl Transpose PixelShuffle");
                 output.marks.is_scores &= shaping == Shaping::Keeps;
                 if output.marks.is_scores && self.text(self.frame.statement).contains("softmax") {
                     self.see(Sign::ManualAttention, self.frame.statement);
@@ -236,7 +236,7 @@ impl Tracer<'_> {
         let parents = output.marks.graph.into_iter().collect();
         let node = Node { parents, is_live, is_heavy: true, pass: self.state.pass, ..Node::default() };
         output.marks.graph = (self.state.grad != Grad::Off).then(|| self.graph.add(node));
-        (output.marks.shape, output.marks.source) = (None, None);
+        (output.marks.shape, output.marks.source, output.marks.is_size_assumed) = (None, None, false);
         output.marks.pile = self.note_piles(inputs, true);
         output.marks.pass = self.state.pass.or(output.marks.pass);
         (output.marks.bulk, output.marks.is_scores, output.marks.whole) = (Bulk::Unknown, false, None);

@@ -6,7 +6,6 @@ use crate::source::names::{self, among};
 use crate::source::python::{Call, Kind, Value};
 use crate::source::record::{Bulk, Grad, Sign};
 use crate::source::trace::Tracer;
-use crate::source::{Origin, Span};
 
 /// This many float32 values take 4 GiB.
 const HUGE: f64 = (1u64 << 30) as f64;
@@ -23,7 +22,7 @@ const WEIGHTLESS: &str = "view reshape flatten squeeze unsqueeze permute transpo
     float half double type type_as expand expand_as view_as repeat cat concat stack vstack hstack mean sum add \
     sub neg narrow unflatten rearrange Variable requires_grad_ pin_memory";
 const SPLITS: &str = "chunk split unbind";
-const PRODUCTS: &str = "matmul bmm baddbmm einsum mm";
+pub(super) const PRODUCTS: &str = "matmul bmm baddbmm einsum mm";
 const OTHERS: &str =
     "softmax log_softmax sigmoid tanh relu exp log sqrt abs pow clamp clip gather masked_fill mul div";
 
@@ -43,6 +42,9 @@ impl Tracer<'_> {
         let outputs = tensors().filter(|leaf| leaf.marks.pass.is_some() || leaf.marks.graph.is_some());
         let bulk = |leaf: &Value| leaf.marks.bulk;
         result.marks.bulk = outputs.map(bulk).max().or_else(|| tensors().map(bulk).max()).unwrap_or_default();
+        let large = || tensors().filter(|leaf| leaf.marks.bulk == Bulk::Large);
+        result.marks.is_size_assumed = large().count() > 0 && large().all(|leaf| leaf.marks.is_size_assumed);
+        result.marks.is_upsampled = tensors().any(|leaf| leaf.marks.is_upsampled);
         result.marks.on_gpu = tensors()
             .find_map(|leaf| leaf.marks.on_gpu.filter(|_| leaf.marks.pass.is_some()))
             .or(leaves.first().and_then(|leaf| leaf.marks.on_gpu));
@@ -107,13 +109,21 @@ impl Tracer<'_> {
         let mut result =
             self.operate(if is_pattern { &operands[..1] } else { operands }, !among(name, WEIGHTLESS));
         let shape = result.marks.shape.take();
+        self.note_pairing(call, operands);
         match name {
             "cpu" | "cuda" | "to" | "float" | "half" | "contiguous" | "clone" | "detach" | "Variable" => {
                 result.marks.shape = shape;
                 result.marks.on_gpu = self.destination(call).or(result.marks.on_gpu);
                 result.marks.checkpoint = first.marks.checkpoint;
                 result.marks.pile.take_if(|_| among(name, "cpu cuda to"));
+                if among(name, "cuda to") {
+                    self.note_moved(&result, call.span);
+                }
                 if call.enables("volatile") {
+                    // Old projects run on a PyTorch that heeds it; whoever asks today has one that does not.
+                    if self.paste().is_some() {
+                        self.see(Sign::MayRecordGraph, call.span);
+                    }
                     self.state.grad = Grad::Unsure;
                 }
             }
@@ -121,7 +131,11 @@ impl Tracer<'_> {
                 result.marks.shape = shape
             }
             "flatten" | "view" | "reshape" => {
-                result.marks.shape = shape.and_then(|shape| flattened(&shape, name, operands))
+                result.marks.shape = shape.and_then(|shape| flattened(&shape, name, operands));
+                let mut ones = (0..8).zip(&operands[1..]).filter(|(_, size)| size.number() == Some(1.0));
+                let axis = ones.next().map(|(axis, _)| axis).filter(|_| name != "flatten");
+                result.marks.whole.take_if(|_| axis == Some(0));
+                result.marks.new_axis = axis.filter(|_| operands.len() == 4 && ones.next().is_none());
             }
             "unsqueeze" => {
                 result.marks.new_axis = operands.get(1).and_then(Value::number).map(|axis| axis as i8);
@@ -130,9 +144,14 @@ impl Tracer<'_> {
                     (result.traits.varies, result.marks.whole) = (true, None);
                 }
             }
+            "tensor" | "as_tensor" => {
+                let device = call.keyword("device").map(|device| device.value.text() != Some("cpu"));
+                result.marks.on_gpu = device.or(result.marks.on_gpu);
+            }
             "repeat" | "expand" => result.marks.new_axis = first.marks.new_axis,
-            "cdist" => self.see(Sign::AllPairs, call.span),
-            "interpolate" | "upsample" => result.marks.bulk = Bulk::Large,
+            "interpolate" | "upsample" => {
+                (result.marks.bulk, result.marks.is_upsampled) = (Bulk::Large, true)
+            }
             "softmax" if first.marks.is_scores => self.see(Sign::ManualAttention, call.span),
             _ if among(name, PRODUCTS) => result.marks.is_scores = self.note_product(call.span),
             _ if among(name, REDUCTIONS) && operands.len() == 1 => result.marks.bulk = Bulk::Scalar,
@@ -166,8 +185,11 @@ impl Tracer<'_> {
         let sizes: Vec<Value> = sizes.map(|argument| argument.value.clone()).collect();
         let listed = sizes.iter().find(|size| size.object().is_some()).map(|size| self.numbers(size));
         let shape = listed.unwrap_or_else(|| sizes.iter().map(Value::number).collect());
-        tensor.marks.shape =
-            shape.filter(|_| among(call.name(), "zeros ones empty full rand randn randint")).map(Into::into);
+        let shape: Option<Vec<f64>> = match (call.name(), shape) {
+            ("eye", Some(sides)) if sides.len() == 1 => Some(sides.repeat(2)),
+            (name, shape) => shape.filter(|_| among(name, "zeros ones empty full rand randn randint eye")),
+        };
+        tensor.marks.shape = shape.map(Into::into);
         tensor.marks.on_gpu = call.keyword("device").map(|device| device.value.text() != Some("cpu"));
         // What a loop makes afresh is a batch, and so is a single sample of any size.
         tensor.traits.varies =
@@ -226,7 +248,7 @@ impl Tracer<'_> {
             "device" | "dtype" | "ndim" | "requires_grad" | "is_cuda" => return Kind::Plain.into(),
             "data" | "grad" | "indices" => part.marks.graph = None,
             "last_hidden_state" | "hidden_states" | "attentions" | "past_key_values" => {
-                part.marks.bulk = Bulk::Large
+                (part.marks.bulk, part.marks.is_size_assumed) = (Bulk::Large, false)
             }
             "pooler_output" => part.marks.bulk = Bulk::Small,
             _ if names::is_loss(name) => part.marks.bulk = Bulk::Scalar,
@@ -254,24 +276,6 @@ impl Tracer<'_> {
             None => Kind::Plain,
         }
         .into()
-    }
-
-    /// Sees a matrix product, and says whether it is that of queries and keys.
-    pub(super) fn note_product(&mut self, product: Span) -> bool {
-        let text = self.text(product);
-        let mut words = names::in_text(text)
-            .filter(|word| !word.is_empty() && !among(word, PRODUCTS) && *word != "torch");
-        let is_own_transpose =
-            words.next() == words.next() && words.next().is_some_and(|word| among(word, "t T transpose"));
-        if is_own_transpose && self.origin() == Origin::Paste {
-            self.see(Sign::AllPairs, product);
-        }
-        let mentions = |words: &str| {
-            text.split(|c: char| !c.is_alphanumeric())
-                .take(60)
-                .any(|word| among(&word.to_ascii_lowercase(), words))
-        };
-        mentions("q query queries xq") && mentions("k key keys xk")
     }
 }
 

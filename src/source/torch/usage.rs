@@ -18,7 +18,9 @@ const OTHER_PARTS: &str = "decode decoder embed embeddings head visual";
 /// What makes, and what people call, things that are used like a model and record no graph.
 const OTHER_MAKERS: &str = "ipeline Tokenizer Processor transforms Compose Random metrics kornia whisper";
 const OTHER_NAMES: &str = "pipe pipeline tokenizer tok processor transform transforms aug augment metric acc \
-    preprocess normalize resize scaler env session predict predictor infer inference generate sample";
+    preprocess normalize resize scaler env session predict predictor infer inference generate sample \
+    mixup cutmix crop pad flip denorm denormalize unnormalize noise psnr ssim iou dice accuracy score show imshow plot \
+    layer block blk stage";
 
 #[derive(Default)]
 pub struct Usage {
@@ -100,6 +102,16 @@ impl Tracer<'_> {
             && call.arguments.iter().any(|argument| !argument.value.is_constant())
     }
 
+    /// Whether a paste moves data to the GPU for something with a noun's name, and uses what that returns.
+    fn is_fed(&self, call: &Call) -> bool {
+        let name = call.name();
+        let is_class = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+        self.origin() == Origin::Paste
+            && !(is_class || name.contains('_') || self.frame.statement == call.span)
+            && call.positional().next().is_some_and(|first| first.value.marks.on_gpu == Some(true))
+            && call.values().iter().all(|value| value.marks.pass.is_none() && !value.is_tracked())
+    }
+
     /// The model that a call runs, by what it is given and by how the callee is used elsewhere.
     pub(super) fn used_as_model<'v>(
         &self,
@@ -132,8 +144,11 @@ impl Tracer<'_> {
         // The unknown method of a known model may well turn autograd off.
         let is_method = !is_own && receiver.is_some_and(|owner| self.is_model(owner));
         let is_attribute = is_own && takes_gpu_data && self.origin() == Origin::Paste;
-        let is_model =
-            self.usage.models.contains(name) || takes_inputs || takes_data && is_placed || is_attribute;
+        let is_model = self.usage.models.contains(name)
+            || takes_inputs
+            || takes_data && is_placed
+            || is_attribute
+            || receiver.is_none() && self.is_fed(call);
         by_part.or((is_model && !is_method).then_some(callee))
     }
 }

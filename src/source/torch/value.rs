@@ -56,6 +56,10 @@ pub struct Marks {
     /// The `torch.load` that it comes from.
     pub(super) checkpoint: Option<usize>,
     pub(super) bulk: Bulk,
+    /// It counts as large only for coming out of a layer, which may have few channels or positions.
+    pub(super) is_size_assumed: bool,
+    /// Its pass has scaled it up, as towards the size of a picture.
+    pub(super) is_upsampled: bool,
     /// The latest call of unknown kind that it comes from.
     pub(super) source: Option<usize>,
     /// It is a set of thumbnails, or comes from one.

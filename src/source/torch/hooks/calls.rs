@@ -55,7 +55,9 @@ impl<'a> Tracer<'a> {
 
     /// A call that neither the code nor Python defines.
     pub fn library_function(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
-        self.library(call).unwrap_or_else(|| self.guess(callee, receiver, call))
+        let mut result = self.library(call).unwrap_or_else(|| self.guess(callee, receiver, call));
+        self.note_set(call, &mut result);
+        result
     }
 
     /// Whether calling this method of `object` is the same as calling `object`.

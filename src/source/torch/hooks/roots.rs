@@ -2,7 +2,7 @@
 
 use ruff_python_ast::StmtFunctionDef;
 
-use crate::source::python::{ObjectId, Role};
+use crate::source::python::{Kind, ObjectId, Role};
 use crate::source::record::{Grad, Sign, Split};
 use crate::source::torch::State;
 use crate::source::torch::value::MODEL;
@@ -59,6 +59,7 @@ impl Tracer<'_> {
 
     /// In a paste, a backward pass without a loop around it is taken from one.
     pub fn finish_root(&mut self) {
+        self.run_waiting_hooks();
         self.state = State::default();
         if let Some((span, change)) = self.loops.retaining.take()
             && self.parsed[span.listing].listing.origin != Origin::File
@@ -99,6 +100,7 @@ impl Tracer<'_> {
         }
         self.fuel = self.fuel.max(fuel);
         let first_pass = self.record.passes.len();
+        let inputs = definition.parameters.args.len() - usize::from(takes_self);
         match (receiver, definition.name.as_str()) {
             (Some(_), "__init__") if class.is_some() => {}
             (Some(model), "training_step") => self.run_hook(function, model, Split::Training),
@@ -110,6 +112,9 @@ impl Tracer<'_> {
             }
             (Some(model), "forward") if self.objects[model].role != Role::Plain => {
                 self.run_forward(function, model)
+            }
+            (_, name) if self.paste().is_some() && names::has_word(name, "hook") && inputs == 3 => {
+                self.try_hook(&Kind::Function(function, receiver).into())
             }
             _ => {
                 let result = self.invoke(function, receiver, &[]);

@@ -10,6 +10,7 @@ use crate::source::{Span, names};
 
 /// A set with fewer rows is no burden in one call.
 const MIN_SET_ROWS: f64 = 256.0;
+const MAX_BATCH: u32 = 2048;
 /// What a model or a loss returns beside its tensors.
 const METRICS: &str = "acc accuracy correct n num count size metrics stats log logs dict items info";
 
@@ -60,6 +61,9 @@ impl<'a> Tracer<'a> {
         match marks.pass {
             None if value.traits.varies || is_few || is_computed => {}
             None => marks.whole = names::whole_set(name).or(marks.whole),
+            _ if marks.is_size_assumed && !self.state.in_module => {
+                marks.is_size_assumed = !names::is_bulky(name)
+            }
             _ if marks.bulk != Bulk::Unknown => {}
             _ if names::is_loss(name) => marks.bulk = Bulk::Scalar,
             _ if names::is_bulky(name) => marks.bulk = Bulk::Large,
@@ -82,7 +86,8 @@ impl<'a> Tracer<'a> {
             _ if owner.kind == Kind::Import => unknown,
             _ => {
                 let is_data = owner.traits.varies || names::among(name, "data values x tensors T input_ids");
-                let of_split = || names::split(owner.label()).filter(|_| name == "data");
+                let set = owner.label().trim_end_matches(".dataset");
+                let of_split = || names::split(set).filter(|_| name == "data");
                 let named = || names::whole_set(name).or_else(of_split).filter(|_| !owner.traits.varies);
                 unknown.marks = owner.derived(Kind::Unknown).marks;
                 unknown.marks.whole = owner.marks.whole.filter(|_| is_data).or_else(named);
@@ -104,9 +109,14 @@ impl<'a> Tracer<'a> {
         part.traits.varies |= self.leaves(key).iter().any(|index| index.traits.varies);
         let keeps_rows =
             owner.traits.varies || text == ":" || text.starts_with(":,") || text.starts_with("...");
-        part.marks.whole = part.marks.whole.filter(|_| keeps_rows);
-        let axis = text.split(',').take(8).position(|index| index.trim() == "None");
-        part.marks.new_axis = axis.filter(|_| text.matches("None").count() == 1).map(|axis| axis as i8);
+        let is_column = owner.label().ends_with(".tensors");
+        part.marks.whole = part.marks.whole.filter(|_| keeps_rows || is_column);
+        // The first few rows are one batch, whatever they are then called.
+        part.traits.varies |=
+            text.strip_prefix(':').and_then(|end| end.parse().ok()).is_some_and(|end: u32| end <= MAX_BATCH);
+        let indices = text.split(',').take(8).enumerate();
+        let mut axes = indices.filter(|(_, index)| names::among(names::last(index.trim()), "None newaxis"));
+        part.marks.new_axis = axes.next().filter(|_| axes.next().is_none()).map(|(axis, _)| axis as i8);
         part
     }
 
@@ -167,10 +177,7 @@ impl<'a> Tracer<'a> {
         if operator == Operator::MatMult {
             result.marks.is_scores = self.note_product(span);
         }
-        let axes = left.marks.new_axis.zip(right.marks.new_axis);
-        if operator == Operator::Sub && axes.is_some_and(|(left, right)| left != right) {
-            self.see(Sign::AllPairs, span);
-        }
+        self.note_broadcast(operator, [left, right], span);
         result
     }
 
@@ -184,6 +191,12 @@ impl<'a> Tracer<'a> {
 
     /// The part that an assignment joins to its own target by a library's function.
     pub fn grown(&mut self, target: &Expr, expression: &'a Expr, value: &Value) -> Option<(Keeping, Span)> {
+        if let Expr::If(choice) = expression {
+            let arm = [&choice.body, &choice.orelse]
+                .into_iter()
+                .find(|arm| arm.is_call_expr() && self.source(&***arm).contains(self.source(target)))?;
+            return self.grown(target, arm, value);
+        }
         let call = expression
             .as_call_expr()
             .filter(|call| names::among(self.name_of(&call.func), "cat concat vstack hstack"))?;
@@ -196,6 +209,7 @@ impl<'a> Tracer<'a> {
         elts.iter().find(is_target)?;
         let part = self.span(elts.iter().find(|part| !is_target(part)).unwrap_or(expression));
         if !value.is_tracked() {
+            self.note_joined(value, part);
             self.note_collection(None, value, self.span(target), (part, self.frame.statement));
         }
         Some((Keeping::Collected, part))
@@ -224,6 +238,7 @@ impl<'a> Tracer<'a> {
         if key.text() == Some("CUDA_VISIBLE_DEVICES") && !value.is_constant() {
             self.see(Sign::SelectsDevice, self.frame.statement);
         }
+        self.note_cached(self.span(&*item.value), value, span);
         // Writing into a tensor ties the whole of it to the value's graph.
         if owner.kind == TENSOR && self.has_graph(value) {
             let mut tensor = self.operate(&[owner.clone(), value.clone()], false);
@@ -243,7 +258,8 @@ impl<'a> Tracer<'a> {
         (how, span): (Keeping, Span),
     ) -> Option<Write> {
         self.note_setting(name, value, self.frame.statement, false);
-        if how != Keeping::Carried && self.field(object, name).is_none_or(|old| !old.is_tracked()) {
+        let grows = how != Keeping::Carried || self.is_moving_average(target, span);
+        if grows && self.field(object, name).is_none_or(|old| !old.is_tracked()) {
             self.note_growth(target, span);
         }
         self.note_rebinding(object, name, Some(value));
@@ -269,7 +285,7 @@ impl<'a> Tracer<'a> {
         if holder != span && self.objects[container].trimmed == 0 {
             self.note_growth(holder, span);
         }
-        self.note_stock(container, item, span);
+        self.note_stock(container, item, span, holder == span);
         self.note_collection(
             Some(container),
             item,

@@ -11,7 +11,10 @@ const LAYERS: &str = "error literal place size table toml_hint pattern report li
 fn imports(path: &Path) -> Vec<String> {
     if path.is_dir() {
         let entries = fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path());
-        return entries.filter(|path| !path.ends_with("tests.rs")).flat_map(|path| imports(&path)).collect();
+        return entries
+            .filter(|path| path.file_stem().unwrap() != "tests")
+            .flat_map(|path| imports(&path))
+            .collect();
     }
     let text = fs::read_to_string(path).unwrap();
     let code = text.split("mod tests {").next().unwrap();

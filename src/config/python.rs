@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use ruff_python_ast::{Expr, Number, Operator, Stmt, UnaryOp};
+use ruff_python_ast::{Expr, Number, Stmt, UnaryOp};
 use ruff_text_size::Ranged;
 
 use super::tree::{Budget, Fault};
@@ -123,7 +123,7 @@ impl Reader<'_> {
                 let sides = number(&self.value(&sum.left, depth + 1)?)
                     .zip(number(&self.value(&sum.right, depth + 1)?));
                 sides
-                    .and_then(|(left, right)| apply(sum.op, left, right))
+                    .and_then(|(left, right)| source::fold(sum.op, left, right))
                     .map_or(Value::Unknown, |it| scalar(&it))
             }
             _ => match path(expression).and_then(|path| path.into_iter().try_fold(&self.root, Node::child)) {
@@ -168,16 +168,4 @@ fn path(expression: &Expr) -> Option<Vec<&str>> {
 
 fn number(node: &Node) -> Option<f64> {
     node.text()?.parse().ok()
-}
-
-fn apply(operator: Operator, left: f64, right: f64) -> Option<f64> {
-    match operator {
-        Operator::Add => Some(left + right),
-        Operator::Sub => Some(left - right),
-        Operator::Mult => Some(left * right),
-        Operator::Div => Some(left / right),
-        Operator::FloorDiv => Some((left / right).floor()),
-        Operator::Pow => Some(left.powf(right)),
-        _ => None,
-    }
 }

@@ -17,8 +17,11 @@ const SETS: &str =
     "x xs set data dataset features feats images imgs inputs seq seqs sequences encodings tokens ids ds";
 /// With one of these, a name is that of a part of a set, or of something about it.
 const NOT_SETS: &str = "batch b loader chunk sample mini i dummy example len length lengths size shape mask";
-const BULKY: &str = "hidden hiddens activation activations attentions fmap maps recon reconstruction reconstructed \
-    restored denoised fake generated image images img imgs mask masks seg segmentation heatmap heatmaps frames sr";
+const PICTURES: &str = "fmap maps restored denoised image images img imgs mask masks seg segmentation heatmap \
+    heatmaps frames sr attentions";
+/// As often a vector or a row of tokens as a picture.
+const MAYBE_BULKY: &str =
+    "hidden hiddens activation activations recon reconstruction reconstructed fake generated";
 
 /// Whether `word` is in a list of words between spaces.
 pub fn among(word: &str, list: &str) -> bool {
@@ -175,13 +178,25 @@ pub fn whole_set(name: &str) -> Option<Split> {
     split_of(&words).filter(|_| any_of(&words, SETS) && !any_of(&words, NOT_SETS))
 }
 
+/// Whether a function of this name starts a module's state afresh, or cuts it from its graph.
+pub fn resets_state(name: &str) -> bool {
+    name == "reset"
+        || has_word(name, "init reset detach repackage clear")
+            && has_word(name, "hidden state states memory cache")
+}
+
 pub fn is_bulky(name: &str) -> bool {
     let words = words(name);
     let is_vector =
         words.iter().next_back().is_some_and(|last| last.starts_with("feat") || last.starts_with("emb"));
-    any_of(&words, BULKY)
+    (any_of(&words, PICTURES) || any_of(&words, MAYBE_BULKY))
         && !is_vector
         && !any_of(&words, "loss score scores pred logits label validity d out output")
+}
+
+/// Whether a name leaves no doubt that there are values for every pixel or position.
+pub fn is_plainly_bulky(name: &str) -> bool {
+    is_bulky(name) && (has_word(name, PICTURES) || name.contains("hidden_states"))
 }
 
 #[cfg(test)]

@@ -84,6 +84,8 @@ pub struct Pass {
     pub is_parallel: bool,
     /// Only its use suggests that what is called is a model.
     pub is_inferred: bool,
+    /// The code asks for the gradient of one of its inputs.
+    pub differentiates: bool,
     /// It left a graph.
     pub records: bool,
     /// A backward pass goes through it.
@@ -122,7 +124,7 @@ pub struct Kept {
     pub in_loop: usize,
     pub what: Held,
     pub bulk: Bulk,
-    /// More than a convolution speaks for its being large.
+    /// The code shows that it is large: more than a convolution or a vague name speaks for that.
     pub is_plainly_large: bool,
     /// The latest pass that it comes from.
     pub pass: Option<usize>,
@@ -178,6 +180,8 @@ pub struct Visit {
     pub steps: bool,
     pub uses_gathered: bool,
     pub after_training: bool,
+    /// It is in a model's own method, which computes one batch's result.
+    pub is_in_model: bool,
     pub is_uncalled: bool,
 }
 
@@ -195,6 +199,7 @@ pub enum Sign {
     NeedlessRetainGraph,
     LogsTensor,
     WholeSetLoader,
+    WholeTrainingLoader,
     SetOnGpu,
     TinyEvaluation,
     FrameworkEvaluates,

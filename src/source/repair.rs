@@ -100,7 +100,8 @@ pub fn first_word(code: &str) -> &str {
     code.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
 }
 
-/// Undoes what editors and forums do to code, drops a remark behind an arrow, and renames the argument that became a keyword.
+/// Undoes what editors and forums do to code, drops a remark behind an arrow, and renames the argument that became
+/// a keyword.
 fn straighten(line: &str) -> String {
     let plain = line.chars().filter(|&c| c != '\u{200b}').map(|c| match c {
         '‘' | '’' => '\'',

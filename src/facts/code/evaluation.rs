@@ -84,8 +84,13 @@ impl<'r> Reader<'r> {
         recording.sort_by_key(|pass| !self.around(pass.in_loop).any(|outer| outer.over_data));
         // Autograd must stay on in a statement that training runs too, so it is the caller's to turn off.
         let trained = self.record.passes.iter().filter(|pass| pass.is_visited && !recording.is_empty());
-        let shared: HashSet<Span> = trained.flat_map(|pass| self.stack(pass)).collect();
-        let wrapped = |pass: &Pass| match self.stack(pass).find(|statement| !shared.contains(statement)) {
+        let shared: HashSet<Span> = trained.flat_map(|pass| self.stack(pass)).map(|(span, _)| span).collect();
+        // A model's method runs several layers, which `forward` may share: it is wrapped as a whole.
+        let outside = |pass: &Pass| {
+            let own = self.stack(pass).filter(|(statement, _)| !shared.contains(statement));
+            own.min_by_key(|(_, is_in_model)| *is_in_model).map(|(statement, _)| statement)
+        };
+        let wrapped = |pass: &Pass| match outside(pass) {
             Some(statement) => Site {
                 span: if statement == pass.statement { pass.span } else { statement },
                 change: Some(Change::Wrap(statement, "with torch.no_grad():".to_owned())),
@@ -129,7 +134,7 @@ impl<'r> Reader<'r> {
         // A script that only converts a data set loads it in one batch too.
         let runs_model = !self.record.passes.is_empty() || self.hints.trains;
         let mut loaders = self.sighted(Sign::WholeSetLoader);
-        loaders.retain(|site| runs_model || is_pasted(site.span));
+        loaders.retain(|site| runs_model && !self.hints.trains_on_whole_set || is_pasted(site.span));
         if self.record.passes.iter().all(|pass| pass.whole.is_none()) {
             self.flag("code.set_on_gpu", self.sighted(Sign::SetOnGpu));
         }
@@ -140,10 +145,12 @@ impl<'r> Reader<'r> {
         self.flag("code.trains_on_whole_set", training);
     }
 
-    /// A pass's statement and those that led to it, innermost first.
-    fn stack(&self, pass: &Pass) -> impl Iterator<Item = Span> {
-        let callers = pass.visit.into_iter().flat_map(|visit| self.callers(&self.record.visits[visit]));
-        std::iter::once(pass.statement).chain(callers.map(|caller| self.record.visits[caller].span))
+    /// A pass's statement and those that led to it, innermost first, and whether each is in a model's method.
+    fn stack(&self, pass: &Pass) -> impl Iterator<Item = (Span, bool)> {
+        let visit = pass.visit.map(|visit| &self.record.visits[visit]);
+        let callers = visit.into_iter().flat_map(|visit| self.callers(visit));
+        std::iter::once((pass.statement, visit.is_some_and(|visit| visit.is_in_model)))
+            .chain(callers.map(|caller| &self.record.visits[caller]).map(|it| (it.span, it.is_in_model)))
     }
 
     pub(super) fn records_needlessly(&self, pass: &Pass) -> bool {
@@ -156,6 +163,7 @@ impl<'r> Reader<'r> {
             Origin::Traceback => false,
             Origin::File
                 if adapts
+                    || pass.differentiates && !self.facts.holds("code.failed_in_evaluation")
                     || pass.is_inferred && !is_explicit && !self.facts.holds("code.failed_in_evaluation") =>
             {
                 false

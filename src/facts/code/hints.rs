@@ -2,7 +2,7 @@
 
 use crate::parse::words::contains_any;
 use crate::source::record::{Sign, Split};
-use crate::source::{Listing, Program, names_in, set_named};
+use crate::source::{Listing, Program, names_in, resets_state, set_named};
 
 pub struct Hints {
     /// One for each listing.
@@ -24,6 +24,8 @@ pub struct Words {
     /// It sets a model up, and has nothing at all to do with training.
     pub only_infers: bool,
     pub no_grad: bool,
+    /// It defines a function such as `init_hidden`, with which a caller can start a module's state afresh.
+    pub offers_reset: bool,
 }
 
 impl Hints {
@@ -31,14 +33,16 @@ impl Hints {
         let (listings, record) = (&program.listings, &program.record);
         let mut visited = record.passes.iter().filter(|pass| pass.is_visited);
         let mention = |words: &[&str]| listings.iter().any(|listing| contains_any(&listing.text, words));
+        let sees = |sign: Sign| record.sightings.iter().any(|sighting| sighting.sign == sign);
         Self {
             listings: listings.iter().map(Words::of).collect(),
             has_lstm: mention(&["LSTM(", "LSTMCell("]),
             has_single_state: mention(&["GRU(", "GRUCell(", ".RNN(", "RNNCell("]),
-            trains: record.sightings.iter().any(|sighting| sighting.sign == Sign::Trains),
+            trains: sees(Sign::Trains),
             names_training_set: (listings.iter().filter(|listing| !listing.is_imported))
                 .any(|listing| names_in(&listing.text).any(|name| set_named(name) == Some(Split::Training))),
-            trains_on_whole_set: visited.any(|pass| matches!(pass.whole, Some((Split::Training, _)))),
+            trains_on_whole_set: sees(Sign::WholeTrainingLoader)
+                || visited.any(|pass| matches!(pass.whole, Some((Split::Training, _)))),
         }
     }
 }
@@ -57,6 +61,11 @@ impl Words {
                 )
                 && (text.contains(".item()") || !contains_any(text, &["oss", "crit"])),
             no_grad: contains_any(text, &["no_grad", "inference_mode", "set_grad_enabled(False"]),
+            offers_reset: text
+                .split("def ")
+                .skip(1)
+                .filter_map(|rest| names_in(rest).next())
+                .any(resets_state),
         }
     }
 }

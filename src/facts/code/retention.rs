@@ -13,7 +13,7 @@ use crate::source::record::{Bulk, Grad, Held, Keeping, Kept, Sign, Split};
 enum Fault {
     State,
     UnvisitedGraph,
-    /// One of those two, if what is used like a model is one.
+    /// One of those two, if the code that is not shown is as it seems.
     LikelyGraph,
     Models,
     Tensors,
@@ -26,8 +26,7 @@ impl Reader<'_> {
         let mut faults: Vec<(Fault, &Kept)> =
             self.record.kept.iter().filter_map(|kept| Some((self.fault(kept)?, kept))).collect();
         for (fault, kept) in faults.iter_mut().filter(|(fault, _)| *fault <= Fault::UnvisitedGraph) {
-            let pass = kept.pass.map(|pass| &self.record.passes[pass]);
-            if pass.is_some_and(|pass| pass.is_inferred && !pass.is_visited && pass.mode.is_none()) {
+            if self.is_doubtful(kept) {
                 *fault = Fault::LikelyGraph;
             }
         }
@@ -86,6 +85,22 @@ impl Reader<'_> {
         }
     }
 
+    /// Whether a kept graph may well be harmless.
+    fn is_doubtful(&self, kept: &Kept) -> bool {
+        let (within, pass) =
+            (&self.record.loops[kept.in_loop], kept.pass.map(|pass| &self.record.passes[pass]));
+        let is_carried = kept.how == Keeping::Carried
+            && self.program.origin(kept.span) == Origin::File
+            && !within.over_data;
+        // A decoder's state lasts for one sequence, and a caller that is not shown may reset a module's.
+        let may_end = match within.is_implied {
+            true => self.hints.listings[kept.span.listing].offers_reset,
+            false => !within.trains && !within.is_endless && !self.facts.holds("code.failed_in_evaluation"),
+        };
+        is_carried && may_end
+            || pass.is_some_and(|pass| pass.is_inferred && !pass.is_visited && pass.mode.is_none())
+    }
+
     fn kept_work(&self, kept: &Kept) -> Option<Split> {
         self.work(&self.record.passes[kept.pass?])
     }
@@ -109,6 +124,13 @@ impl Reader<'_> {
                 (within.steps && kept.bulk > Bulk::Small && !within.is_endless).then_some(Fault::Tensors)
             }
             _ if !within.trains && pass.is_some_and(|pass| pass.grad == Grad::Unsure) => None,
+            // A model's loop over its layers or time steps is a part of one pass.
+            _ if within.is_in_model
+                && !(within.trains || within.over_data || within.is_endless || is_shown)
+                && !self.facts.holds("code.failed_in_evaluation") =>
+            {
+                None
+            }
             // Generation runs such modules without autograd.
             _ if within.is_implied
                 && !within.over_data

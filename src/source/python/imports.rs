@@ -55,15 +55,14 @@ impl<'a> Tracer<'a> {
     fn load_module(&mut self, module: &Module<'a>, depth: usize, up: usize) -> ObjectId {
         let mut scopes = Vec::new();
         for end in module.len() + 1 - depth.max(1)..=module.len() {
-            let part = module[..end].to_vec();
+            // The folder that was given is a package without a name.
+            let (part, name) = (module[..end].to_vec(), module[..end].last().copied().unwrap_or_default());
             let scope = match self.project.file(&part) {
-                Some(listing) => self.run_module(listing, module[end - 1]),
+                Some(listing) => self.run_module(listing, name),
                 None => self.object_for(&foreign(&part.join("/"))).unwrap_or_default(),
             };
-            if let Some(&package) =
-                scopes.last().filter(|package| self.field(**package, module[end - 1]).is_none())
-            {
-                self.set(package, module[end - 1], Kind::Object(scope).into());
+            if let Some(&package) = scopes.last().filter(|package| self.field(**package, name).is_none()) {
+                self.set(package, name, Kind::Object(scope).into());
             }
             scopes.push(scope);
         }

@@ -23,6 +23,7 @@ mod value;
 pub use self::arguments::{Argument, Call};
 pub use self::closures::Closure;
 pub use self::loops::{Body, Form};
+pub use self::operators::fold;
 pub use self::project::{Importer, Project};
 pub use self::requests::Request;
 pub use self::statements::Flow;

@@ -16,7 +16,7 @@ impl<'a> Tracer<'a> {
     pub fn arithmetic(&mut self, operator: Operator, left: &Value, right: &Value, span: Span) -> Value {
         let varies = left.traits.varies || right.traits.varies;
         if let (Some(a), Some(b)) = (left.number(), right.number()) {
-            let number = fold(operator, a, b).filter(|number| number.is_finite());
+            let number = fold(operator, a, b);
             let mut result = Value::from(number.map_or(Kind::Plain, Kind::Number));
             result.origin =
                 if left.label.is_none() && right.label.is_some() { right.origin } else { left.origin };
@@ -139,8 +139,9 @@ impl<'a> Tracer<'a> {
     }
 }
 
-fn fold(operator: Operator, a: f64, b: f64) -> Option<f64> {
-    Some(match operator {
+/// What Python makes of two numbers, if that is a finite number.
+pub fn fold(operator: Operator, a: f64, b: f64) -> Option<f64> {
+    let result = match operator {
         Operator::Add => a + b,
         Operator::Sub => a - b,
         Operator::Mult => a * b,
@@ -151,5 +152,6 @@ fn fold(operator: Operator, a: f64, b: f64) -> Option<f64> {
         Operator::LShift => a * b.exp2(),
         Operator::RShift => (a / b.exp2()).floor(),
         _ => return None,
-    })
+    };
+    result.is_finite().then_some(result)
 }

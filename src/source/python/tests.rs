@@ -37,3 +37,9 @@ fn every_form_of_import_reaches_its_own_module() {
         assert_eq!(imported(imports), expected, "{imports}");
     }
 }
+
+#[test]
+fn the_given_folder_may_be_a_package() {
+    let files = [("run.py", "from . import N\nnn.Linear(N, 1)\n"), ("__init__.py", "N = 7")];
+    assert_eq!(crate::source::read(&files, &[], &[]).record.layers[0].parameters, 7.0);
+}

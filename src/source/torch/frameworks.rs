@@ -89,6 +89,8 @@ impl Tracer<'_> {
                 || text.starts_with("len(") && text.ends_with(')') && text.matches('(').count() == 1;
             if is_whole && split == Some(Split::Evaluation) {
                 self.see(Sign::WholeSetLoader, batch.span);
+            } else if is_whole && split == Some(Split::Training) {
+                self.see(Sign::WholeTrainingLoader, batch.span);
             } else if !is_whole {
                 let is_tiny = set.is_some_and(|set| set.value.marks.is_tiny)
                     && batch.value.number().is_some_and(|size| size <= THUMBNAIL_BATCH);

@@ -58,7 +58,7 @@ impl<'a> Tracer<'a> {
         let (index, first_pass, scope) =
             (self.record.loops.len(), self.record.passes.len(), self.state.scope);
         let parent = self.loops.current();
-        let is_in_model = self.frame.receiver.is_some_and(|it| self.objects[it].role.is_model());
+        let is_in_model = self.is_in_model();
         self.record.loops.push(Loop {
             parent,
             over_data,
@@ -107,6 +107,11 @@ impl<'a> Tracer<'a> {
         self.loops.open.pop();
         self.state.scope = scope;
         self.record.loops[index].passes = first_pass..self.record.passes.len();
+    }
+
+    /// Whether the function under way is a model's method.
+    pub(super) fn is_in_model(&self) -> bool {
+        self.frame.receiver.is_some_and(|it| self.objects[it].role.is_model())
     }
 
     /// Whether the function under way makes a model, and does not run one.

@@ -5,7 +5,7 @@ use super::shaping::Shaping;
 use super::value::{MODEL, Nature, OPTIMIZER, PARALLEL, Part, SEQUENTIAL, TENSOR};
 use crate::source::names;
 use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
-use crate::source::record::{Bulk, Grad, Pass, Sign, Split};
+use crate::source::record::{Bulk, Grad, Pass, Sign};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use std::collections::HashSet;
 
@@ -149,6 +149,7 @@ impl Tracer<'_> {
                 .find_map(|(input, span)| Some((input.marks.whole?, *span))),
             input: inputs.first().and_then(|(input, _)| input.marks.shape.as_deref().map(<[f64]>::to_vec)),
             is_parallel: self.objects[model].role == PARALLEL,
+            differentiates: inputs.iter().any(|(input, _)| input.marks.is_variable),
             is_uncalled: self.state.is_uncalled,
             ..Pass::default()
         });
@@ -200,10 +201,11 @@ impl Tracer<'_> {
                     input.marks.shape.as_ref().and_then(|shape| shaping.shape(shape)).map(Into::into);
                 output.marks.bulk = shaping.bulk(input.marks.bulk);
                 output.marks.is_size_assumed = match shaping {
-                    Shaping::Keeps => input.marks.is_size_assumed,
+                    Shaping::Keeps => input.marks.is_size_assumed || input.marks.is_view_of_part,
                     _ => !matches!(shaping, Shaping::Projects(_)),
                 };
                 let maker = self.objects[model].nature.maker.as_deref().unwrap_or_default();
+                output.marks.is_upsampled &= !shaping.shrinks();
                 output.marks.is_upsampled |= names::mentions(maker, "Upsampl Transpose PixelShuffle");
                 output.marks.is_scores &= shaping == Shaping::Keeps;
                 if output.marks.is_scores && self.text(self.frame.statement).contains("softmax") {

@@ -54,6 +54,14 @@ impl Shaping {
         }
     }
 
+    /// Whether it leaves fewer positions than it was given.
+    pub(super) fn shrinks(&self) -> bool {
+        match self {
+            Self::Slides(Some(window)) => window.stride.iter().any(|stride| *stride > 1.0),
+            other => matches!(other, Self::Pools(_) | Self::Projects(_)),
+        }
+    }
+
     pub(super) fn bulk(&self, input: Bulk) -> Bulk {
         match self {
             // Scores for every position of a sequence are many more than the layer's width.

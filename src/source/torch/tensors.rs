@@ -1,7 +1,7 @@
 //! Operations on tensors: which keep the graph, and how large their results are.
 
 use super::graph::Node;
-use super::value::{NodeId, TENSOR, Thing};
+use super::value::{Marks, NodeId, TENSOR, Thing};
 use crate::source::names::{self, among};
 use crate::source::python::{Call, Kind, Value};
 use crate::source::record::{Bulk, Grad, Sign};
@@ -43,8 +43,10 @@ impl Tracer<'_> {
         let bulk = |leaf: &Value| leaf.marks.bulk;
         result.marks.bulk = outputs.map(bulk).max().or_else(|| tensors().map(bulk).max()).unwrap_or_default();
         let large = || tensors().filter(|leaf| leaf.marks.bulk == Bulk::Large);
-        result.marks.is_size_assumed = large().count() > 0 && large().all(|leaf| leaf.marks.is_size_assumed);
-        result.marks.is_upsampled = tensors().any(|leaf| leaf.marks.is_upsampled);
+        result.marks.is_size_assumed = large().count() > 0
+            && large().all(|leaf| leaf.marks.is_size_assumed || leaf.marks.is_view_of_part);
+        result.marks.is_upsampled =
+            large().any(|leaf| leaf.marks.is_upsampled && !leaf.marks.is_view_of_part);
         result.marks.on_gpu = tensors()
             .find_map(|leaf| leaf.marks.on_gpu.filter(|_| leaf.marks.pass.is_some()))
             .or(leaves.first().and_then(|leaf| leaf.marks.on_gpu));
@@ -110,6 +112,19 @@ impl Tracer<'_> {
             self.operate(if is_pattern { &operands[..1] } else { operands }, !among(name, WEIGHTLESS));
         let shape = result.marks.shape.take();
         self.note_pairing(call, operands);
+        result.marks.is_variable = match name {
+            "requires_grad_" => operands.get(1).is_none_or(|flag| flag.truth() == Some(true)),
+            // Old code hands `requires_grad` to every `Variable`, needed or not.
+            "Variable" => false,
+            _ => {
+                call.enables("requires_grad")
+                    || first.marks.is_variable && among(name, "cuda to view reshape")
+            }
+        };
+        if among(name, "detach squeeze unsqueeze") {
+            let Marks { is_size_assumed, is_view_of_part, is_upsampled, .. } = first.marks;
+            result.marks = Marks { is_size_assumed, is_view_of_part, is_upsampled, ..result.marks };
+        }
         match name {
             "cpu" | "cuda" | "to" | "float" | "half" | "contiguous" | "clone" | "detach" | "Variable" => {
                 result.marks.shape = shape;
@@ -147,6 +162,11 @@ impl Tracer<'_> {
             "tensor" | "as_tensor" => {
                 let device = call.keyword("device").map(|device| device.value.text() != Some("cpu"));
                 result.marks.on_gpu = device.or(result.marks.on_gpu);
+            }
+            // Only tensors on one device can be joined.
+            "cat" | "concat" | "vstack" | "hstack" => {
+                let mut parts = self.leaves(first).into_iter();
+                result.marks.on_gpu = result.marks.on_gpu.or(parts.find_map(|part| part.marks.on_gpu));
             }
             "repeat" | "expand" => result.marks.new_axis = first.marks.new_axis,
             "interpolate" | "upsample" => {

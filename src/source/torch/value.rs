@@ -49,6 +49,8 @@ pub struct Marks {
     pub(super) on_gpu: Option<bool>,
     /// The latest pass that it was computed from.
     pub(super) pass: Option<usize>,
+    /// It was made with `requires_grad`, so that a result can be differentiated by it.
+    pub(super) is_variable: bool,
     /// DataParallel gathered it, or it was computed from what was gathered.
     pub(super) gathered: bool,
     /// It is the product of queries and keys.
@@ -56,8 +58,10 @@ pub struct Marks {
     /// The `torch.load` that it comes from.
     pub(super) checkpoint: Option<usize>,
     pub(super) bulk: Bulk,
-    /// It counts as large only for coming out of a layer, which may have few channels or positions.
+    /// It counts as large only for a vague name, or for coming out of a layer that may have few channels or positions.
     pub(super) is_size_assumed: bool,
+    /// It is one position of a tensor. It keeps all of that alive, but what is computed from it does not.
+    pub(super) is_view_of_part: bool,
     /// Its pass has scaled it up, as towards the size of a picture.
     pub(super) is_upsampled: bool,
     /// The latest call of unknown kind that it comes from.

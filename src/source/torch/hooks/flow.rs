@@ -36,6 +36,8 @@ impl<'a> Tracer<'a> {
             in_loop: self.loops.current(),
             scope: self.state.scope,
             grad: self.state.grad,
+            is_in_model: self.is_in_model()
+                && !self.loops.open.iter().any(|it| it.over_data && self.record.loops[it.index].is_in_model),
             after_training: self.state.has_trained,
             is_uncalled: self.state.is_uncalled,
             ..Visit::default()

@@ -62,11 +62,15 @@ impl<'a> Tracer<'a> {
             None if value.traits.varies || is_few || is_computed => {}
             None => marks.whole = names::whole_set(name).or(marks.whole),
             _ if marks.is_size_assumed && !self.state.in_module => {
-                marks.is_size_assumed = !names::is_bulky(name)
+                marks.is_size_assumed = !names::is_plainly_bulky(name)
             }
             _ if marks.bulk != Bulk::Unknown => {}
             _ if names::is_loss(name) => marks.bulk = Bulk::Scalar,
-            _ if names::is_bulky(name) => marks.bulk = Bulk::Large,
+            _ if names::is_bulky(name) => {
+                // A name inside a model may be that of a step on the way to something small.
+                let is_plain = names::is_plainly_bulky(name) && !self.state.in_module;
+                (marks.bulk, marks.is_size_assumed) = (Bulk::Large, !is_plain)
+            }
             _ => {}
         }
         value
@@ -115,6 +119,8 @@ impl<'a> Tracer<'a> {
         part.traits.varies |=
             text.strip_prefix(':').and_then(|end| end.parse().ok()).is_some_and(|end: u32| end <= MAX_BATCH);
         let indices = text.split(',').take(8).enumerate();
+        part.marks.is_view_of_part |=
+            indices.clone().any(|(axis, index)| axis > 0 && index.trim().parse::<i32>().is_ok());
         let mut axes = indices.filter(|(_, index)| names::among(names::last(index.trim()), "None newaxis"));
         part.marks.new_axis = axes.next().filter(|_| axes.next().is_none()).map(|(axis, _)| axis as i8);
         part

@@ -9,7 +9,7 @@ use crate::source::trace::{Class, Frame, Function, SCANNED_PER_COPY, Tracer};
 use crate::source::{Origin, Span};
 
 const MAX_CALL_DEPTH: usize = 14;
-/// An imported function is no longer entered once it has taken this many steps in calls that ran no model.
+/// An imported function is no longer entered once it has taken this many steps in calls that made no `progress`.
 const MAX_CHORE_STEPS: usize = 4000;
 const MAX_ANCESTORS: usize = 16;
 /// This many of a call's positional arguments are kept, and at least as many named ones.

@@ -21,6 +21,7 @@
 pub mod cli;
 mod config;
 mod diagnose;
+mod edit;
 mod error;
 mod evidence;
 mod fact;
@@ -45,6 +46,7 @@ mod scan;
 mod script;
 mod settings;
 mod setup;
+mod site;
 mod size;
 mod snapshot;
 mod source;

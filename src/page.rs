@@ -1,6 +1,8 @@
 //! What the web page needs besides the public API: the reports' wording, an input's text, and folders. It may change.
 
+pub use crate::edit::apply::{edited, patch};
 pub use crate::folder::{Folder, Sorted, sort_folder};
+pub use crate::render::edits::{code as code_beside_edits, place as edit_place, remainder, signed_lines};
 pub use crate::render::scrub::report as scrubbed;
 use crate::render::words;
 pub use crate::render::words::{extent, fallout, no_failure, request};

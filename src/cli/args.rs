@@ -12,6 +12,7 @@ const EXAMPLES: &str = "\
 Examples:
   whyoom crash.log
   whyoom job.out job.err --source .
+  whyoom crash.log --source . --fix
   whyoom crash.log --fact batch=8
   python train.py 2>&1 | whyoom --tee
 
@@ -185,6 +186,13 @@ pub struct CommonArgs {
     /// Mask home folders, host names and addresses, for posting in public
     #[arg(long, global = true, help_heading = "Report")]
     pub anonymize: bool,
+
+    /// Print the first fix that has edits as a patch for `git apply`, in place of the report
+    #[arg(long, global = true, conflicts_with_all = ["format", "anonymize"], help_heading = "Fixing")]
+    pub diff: bool,
+    /// Make the edits of that fix in the files, if its cause has medium confidence or more
+    #[arg(long, global = true, help_heading = "Fixing")]
+    pub fix: bool,
 
     /// What gives exit status 1: fatal, any, never, new, a verdict or a cause id
     #[arg(long, global = true, value_name = "LIST", value_delimiter = ',', help_heading = "Pipelines")]

@@ -11,7 +11,7 @@ use super::error::CliError;
 use super::input::{self, ReadOptions};
 use super::output::{self, Stream};
 use super::settings::Settings;
-use super::{check, gate};
+use super::{check, fix, gate};
 use crate::error::suggestion;
 use crate::render::{Options, render};
 
@@ -25,6 +25,7 @@ pub fn logs(args: &LogArgs, settings: &Settings) -> Result<ExitCode, CliError> {
     let evidence = input::read_job(&args.files, &settings.rules, &options)?;
     let report = settings.diagnose(evidence)?;
     output::emit(&report, settings, if tee { Stream::Stderr } else { Stream::Stdout })?;
+    fix::first_cause(&report, &args.files, settings)?;
     Ok(gate::status(settings.gate.fails_on_logs(&report)))
 }
 
@@ -42,6 +43,7 @@ pub fn code(paths: &[PathBuf], args: &CommonArgs, settings: &Settings) -> Result
     output::emit_with(settings, Stream::Stdout, |format, options| {
         render(&report, format, &Options { code_only: true, ..options.clone() })
     })?;
+    fix::every_risk(&report, paths, settings)?;
     Ok(gate::status(settings.gate.fails_on_code(&report, &settings.rules)))
 }
 

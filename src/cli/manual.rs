@@ -58,6 +58,6 @@ fn verbatim(roff: &mut Roff, text: &str) {
 }
 
 fn print(bytes: &[u8]) -> Result<ExitCode, CliError> {
-    output::print(Stream::Stdout, &String::from_utf8_lossy(bytes))?;
+    output::print(Stream::Stdout, bytes)?;
     Ok(ExitCode::SUCCESS)
 }

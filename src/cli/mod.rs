@@ -5,6 +5,7 @@ mod check;
 mod config;
 mod diagnose;
 mod error;
+mod fix;
 mod gate;
 mod input;
 mod manual;
@@ -12,6 +13,7 @@ mod notice;
 mod output;
 mod pipe;
 mod project;
+mod replace;
 mod repository;
 mod rules;
 mod run;
@@ -57,6 +59,9 @@ fn dispatch(cli: Cli) -> Result<ExitCode, CliError> {
         None => diagnose::logs(&cli.logs, &settings()?),
         Some(Command::Check { paths }) => diagnose::code(paths, &cli.common, &settings()?),
         Some(Command::Run(args)) => Ok(run::run(args, &cli.common)),
+        Some(Command::Triage(_) | Command::Rules { .. }) if cli.common.diff || cli.common.fix => {
+            Err(CliError::Usage("--diff and --fix go with one job's logs, `check` or `run`".to_owned()))
+        }
         Some(Command::Triage(args)) => triage::triage(args, &settings()?),
         Some(Command::Rules { command }) => rules::run(command, settings()?),
         Some(Command::Completions { shell }) => manual::completions(*shell),

@@ -30,7 +30,9 @@ pub fn emit_with(
     stream: Stream,
     write: impl Fn(Format, &Options) -> String,
 ) -> Result<(), CliError> {
-    let printed = print(stream, &write(settings.format, &options(settings, stream)));
+    // A patch takes the report's place.
+    let report = || write(settings.format, &options(settings, stream));
+    let printed = if settings.diff { Ok(()) } else { print(stream, report()) };
     printed.and(save_with(settings, write))
 }
 
@@ -47,10 +49,10 @@ pub fn save_with(settings: &Settings, write: impl Fn(Format, &Options) -> String
 }
 
 /// Writes `text` as it is. A reader that has gone away, as `head` does, is no error.
-pub fn print(stream: Stream, text: &str) -> Result<(), CliError> {
+pub fn print(stream: Stream, text: impl AsRef<[u8]>) -> Result<(), CliError> {
     let sent = match stream {
-        Stream::Stdout => write_now(&mut io::stdout().lock(), text.as_bytes()),
-        Stream::Stderr => write_now(&mut io::stderr().lock(), text.as_bytes()),
+        Stream::Stdout => write_now(&mut io::stdout().lock(), text.as_ref()),
+        Stream::Stderr => write_now(&mut io::stderr().lock(), text.as_ref()),
     };
     match sent {
         Err(source) if source.kind() != io::ErrorKind::BrokenPipe => {
@@ -66,7 +68,7 @@ pub fn options(settings: &Settings, stream: Stream) -> Options {
         Stream::Stdout => (io::stdout().is_terminal(), terminal_size::terminal_size_of(io::stdout())),
         Stream::Stderr => (io::stderr().is_terminal(), terminal_size::terminal_size_of(io::stderr())),
     };
-    let mut options = file_options(settings);
+    let mut options = Options { offers_fix: !settings.fix, ..file_options(settings) };
     let columns = || env::var("COLUMNS").ok()?.parse().ok().filter(|columns| *columns > 0);
     options.width = size.map(|(width, _)| usize::from(width.0)).or_else(columns).unwrap_or(options.width);
     options.color = match settings.color {

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::SystemTime;
 
 use super::args::{ColorChoice, CommonArgs, FactArg, OutputArg};
 use super::config::Config;
@@ -33,6 +34,10 @@ pub struct Settings {
     pub color: ColorChoice,
     pub verbose: bool,
     pub anonymize: bool,
+    pub diff: bool,
+    pub fix: bool,
+    /// No file was read before this.
+    pub started: SystemTime,
     pub gate: Gate,
     is_gate_from_flags: bool,
     /// From the configuration only, like the next two: the flag belongs to one command.
@@ -74,6 +79,9 @@ impl Settings {
             color: args.color.or(config.color).unwrap_or_default(),
             verbose: args.verbose || config.verbose,
             anonymize: args.anonymize || config.anonymize,
+            diff: args.diff,
+            fix: args.fix,
+            started: SystemTime::now(),
             gate,
             is_gate_from_flags: !args.fail_on.is_empty(),
             tee: config.tee,

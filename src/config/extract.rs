@@ -15,6 +15,9 @@ const MAX_ENTRIES: usize = 2000;
 /// Names and values are short. What is longer is a prompt or data.
 const MAX_TEXT: usize = 512;
 
+/// The layer of a file that configures one library.
+pub const APART: usize = 2;
+
 /// One of a tree's values for a key.
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -51,11 +54,17 @@ pub fn choose(entries: Vec<Entry>) -> Vec<Vec<Setting>> {
     };
     let highest = |mut entries: Vec<Entry>| {
         let best = entries.iter().map(standing).max();
-        entries.retain(|entry| Some(standing(entry)) == best);
+        entries.sort_by_key(|entry| Some(standing(entry)) != best);
         let mut distinct: IndexMap<String, Setting> = IndexMap::new();
-        entries
-            .into_iter()
-            .for_each(|it| _ = distinct.entry(it.setting.value.to_lowercase()).or_insert(it.setting));
+        for entry in entries {
+            let is_best = Some(standing(&entry)) == best;
+            match distinct.get_mut(&entry.setting.value.to_lowercase()) {
+                // A library's own file must agree with the job's.
+                Some(same) if is_best || entry.layer == APART => same.sites.extend(entry.setting.sites),
+                None if is_best => drop(distinct.insert(entry.setting.value.to_lowercase(), entry.setting)),
+                _ => {}
+            }
+        }
         distinct.into_values().collect()
     };
     by_key.into_values().map(highest).collect()
@@ -120,10 +129,10 @@ impl<'a> Walk<'a> {
                     parts.iter().map(|it| it.text()?.parse::<u32>().ok().map(u64::from)).sum();
                 if let Some((sum, last)) = sum.zip(parts.last()) {
                     self.add(key, usize::MAX, sum.to_string(), last, "");
-                    // No one line holds the sum, so none is marked for editing.
+                    // No one line holds the sum.
                     let cites = parts.iter().map(|part| crate::fact::Cite { code: None, ..part.site.cite() });
                     if let Some(entry) = self.entries.last_mut() {
-                        entry.setting.cites = cites.collect();
+                        (entry.setting.cites, entry.setting.sites) = (cites.collect(), Vec::new());
                     }
                 }
             }
@@ -180,6 +189,7 @@ impl<'a> Walk<'a> {
         let origin = if node.site.is_guess { Origin::Presumed } else { self.origin };
         let setting = Setting {
             spelling: node.option.as_deref().filter(|_| !spelling.is_empty()).unwrap_or(spelling).to_owned(),
+            sites: vec![node.site.clone()],
             rank,
             is_applied: node.option.is_some() || origin == Origin::Log,
             ..Setting::new(key, value, origin, node.site.cite())

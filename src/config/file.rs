@@ -58,7 +58,7 @@ impl Format {
         }
     }
 
-    pub(super) fn parse(self, text: &Arc<Text>) -> Result<Node, Fault> {
+    pub fn parse(self, text: &Arc<Text>) -> Result<Node, Fault> {
         match self {
             Self::Json => json::parse(text),
             Self::Toml => toml::parse(text),

@@ -13,13 +13,12 @@ pub mod pickled;
 mod project;
 mod python;
 pub mod runs;
-mod text;
 mod toml;
 mod tree;
 mod yaml;
 
+pub use crate::site::{Site, Text};
 pub use file::{File, Format, MAX_BYTES};
 pub use interpolate::interpolated;
 pub use project::Project;
-pub use text::{Site, Text};
 pub use tree::{MAX_NODES, Map, Node, UNKNOWN, Value};

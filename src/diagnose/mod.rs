@@ -4,6 +4,9 @@ mod good;
 mod headline;
 mod snapshots;
 
+use std::mem::take;
+
+use crate::edit::Editor;
 use crate::facts::{self, Gathered};
 use crate::incident::{self, Findings, Occurrence, Scene, traced, unconfirmed};
 use crate::input::{Input, Inputs};
@@ -79,13 +82,14 @@ impl<'a> Job<'a> {
                 report.incidents.push(self.incident(first, &main, rules));
                 report.incidents.extend(rest.iter().map(|it| self.incident(it, &self.facts_of(it), rules)));
             }
-            None => (report.trend, report.gpus) = (main.trend, main.gpus),
+            None => (report.trend, report.gpus) = (main.trend.take(), take(&mut main.gpus)),
         }
 
-        report.statements = main.statements;
+        report.statements = take(&mut main.statements);
+        let editor = Editor::new(&main, &self.program);
         if let Some(crash) = &self.unconfirmed {
             let Occurrence { failure, line, .. } = &crash.occurrences[0];
-            let judgement = rules.judge_unconfirmed(&main.facts, &main.terms);
+            let judgement = rules.judge_unconfirmed(&editor, &main.terms);
             report.risks = judgement.causes;
             report.unconfirmed = Some(Unconfirmed {
                 headline: headline::unconfirmed(failure).to_owned(),
@@ -97,7 +101,7 @@ impl<'a> Job<'a> {
             });
         } else {
             let ruled_out = report.incidents.first().map_or(&[][..], |incident| &incident.wont_help);
-            report.risks = rules.risks(&main.facts, ruled_out);
+            report.risks = rules.risks(&editor, ruled_out);
         }
         let causes = || report.incidents.iter().flat_map(|incident| &incident.causes);
         report.risks.retain(|risk| causes().all(|cause| cause.id != risk.id));
@@ -123,7 +127,7 @@ impl<'a> Job<'a> {
     fn incident(&self, found: &incident::Incident<'_>, gathered: &Gathered, rules: &Rules) -> Incident {
         let occurrence = &found.occurrences[found.primary];
         let facts = &gathered.facts;
-        let judgement = rules.judge(facts, &gathered.terms);
+        let judgement = rules.judge(&Editor::new(gathered, &self.program), &gathered.terms);
         let phase = facts.choice("run.phase");
         Incident {
             headline: headline::headline(&occurrence.failure, phase, facts),

@@ -34,7 +34,7 @@ use crate::tensor;
 pub struct Gathered {
     pub facts: Facts,
     pub settings: Settings,
-    #[expect(dead_code, reason = "for edits")]
+    pub used: setup::Used,
     pub sites: Sites,
     pub notes: Vec<String>,
     pub statements: Vec<Statement>,
@@ -76,7 +76,7 @@ pub fn gather<'a>(
     survey.modules.retain(|module| is_current(&module.line.place));
     launch::record(&survey, frames, &mut settings, &mut facts);
     model::record(&survey, &is_current, &mut settings, &mut facts);
-    let notes = setup::record(inputs, scene, program, &mut settings);
+    let (used, notes) = setup::record(inputs, scene, program, &mut settings);
     summary::record(scene, failure, &mut facts);
     code::record_text(program, &is_current, &mut facts);
     let sites = code::derive(program, frames, &mut settings, &mut facts);
@@ -106,6 +106,7 @@ pub fn gather<'a>(
     Gathered {
         facts,
         settings,
+        used,
         sites,
         notes,
         statements,

@@ -1,6 +1,6 @@
 //! A report as a flat list of findings, which is how CI systems think of it.
 
-use super::{Options, text, words};
+use super::{Options, edits, text, words};
 use crate::report::{Cause, Claim, Confidence, Incident, Outcome, Report};
 
 /// The rule id of a failure whose cause is open.
@@ -118,7 +118,13 @@ fn explanation(cause: &Cause) -> Vec<String> {
     }
     for fix in cause.fixes.iter().take(2) {
         lines.push(format!("Try: {}", words::fix(fix, str::to_owned, str::to_owned)));
-        lines.extend(fix.code.iter().map(|code| textwrap::indent(textwrap::dedent(code).trim_end(), "    ")));
+        let edited = fix
+            .edits
+            .iter()
+            .take(2)
+            .map(|edit| [vec![edits::place(edit)], edits::signed_lines(edit)].concat().join("\n"));
+        let code = edited.chain(fix.command.clone()).chain(edits::code(fix).map(textwrap::dedent));
+        lines.extend(code.map(|code| textwrap::indent(code.trim_end(), "    ")));
     }
     lines
 }
@@ -135,7 +141,7 @@ fn is_file(path: &str) -> bool {
 }
 
 impl Spot {
-    fn new(path: &str, line: Option<u64>, options: &Options) -> Self {
+    pub fn new(path: &str, line: Option<u64>, options: &Options) -> Self {
         let path = (options.in_repository)(path).unwrap_or_else(|| path.replace('\\', "/"));
         let is_absolute = path.starts_with(['/', '~']) || path.get(1..3) == Some(":/");
         let is_relative = is_file(&path) && !is_absolute && !path.starts_with("../");

@@ -10,6 +10,7 @@
 //! assert_eq!(text, "No out-of-memory failure found.\n");
 //! ```
 
+pub(crate) mod edits;
 mod finding;
 mod github;
 pub(crate) mod json;
@@ -57,6 +58,8 @@ pub struct Options {
     pub anonymize: bool,
     /// Only code was read, so "no failure found" would say nothing.
     pub(crate) code_only: bool,
+    /// The text names the flags that apply a fix.
+    pub(crate) offers_fix: bool,
     /// A path as the repository names it, if it lies there.
     pub(crate) in_repository: fn(&str) -> Option<String>,
 }
@@ -69,6 +72,7 @@ impl Default for Options {
             verbose: false,
             anonymize: false,
             code_only: false,
+            offers_fix: false,
             in_repository: |_| None,
         }
     }

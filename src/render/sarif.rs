@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 
 use super::finding::{self, Finding, Level, Spot};
-use super::{Options, json};
-use crate::report::Report;
+use super::{Options, json, words};
+use crate::report::{Edit, Fix, Report};
 
 pub fn write(report: &Report, options: &Options) -> String {
     let findings = finding::findings(report, options);
@@ -68,6 +68,15 @@ fn result(finding: &Finding, rule_index: usize, options: &Options) -> Value {
     });
     if let Some(cause) = finding.cause {
         result["properties"]["confidence"] = json!(cause.confidence);
+        // A notebook's lines are not its file's.
+        let edited = cause
+            .fixes
+            .iter()
+            .filter(|it| !it.edits.is_empty() && it.edits.iter().all(|it| it.cell.is_none()));
+        let fixes: Vec<Value> = edited.map(|it| fix(it, options)).collect();
+        if !fixes.is_empty() {
+            result["fixes"] = fixes.into();
+        }
     }
     if let Some(incident) = finding.incident {
         result["partialFingerprints"] = json!({ "whyoom/v1": incident.fingerprint });
@@ -76,6 +85,26 @@ fn result(finding: &Finding, rule_index: usize, options: &Options) -> Value {
         result["properties"]["verdict"] = json!(incident.verdict);
     }
     result
+}
+
+fn fix(fix: &Fix, options: &Options) -> Value {
+    let replacement = |edit: &Edit| {
+        let end = edit.column + edit.old.chars().count();
+        json!({
+            "deletedRegion": { "startLine": edit.line, "startColumn": edit.column, "endColumn": end },
+            "insertedContent": { "text": edit.new },
+        })
+    };
+    let changes = fix.edits.chunk_by(|a, b| a.file == b.file).map(|edits| {
+        json!({
+            "artifactLocation": { "uri": uri(&Spot::new(&edits[0].file, None, options).path) },
+            "replacements": edits.iter().map(replacement).collect::<Value>(),
+        })
+    });
+    json!({
+        "description": message(&words::fix(fix, str::to_owned, str::to_owned)),
+        "artifactChanges": changes.collect::<Value>(),
+    })
 }
 
 fn physical(spot: &Spot) -> Value {

@@ -1,5 +1,7 @@
 //! Why it failed, and what to do.
 
+use super::Edit;
+
 report_types! {
     /// A cause of an incident, or a risk found without one.
     pub struct Cause {
@@ -69,6 +71,12 @@ report_types! {
         pub saves: Option<u64>,
         /// The kind of remedy, such as `smaller-batch`. No fix shares one with an entry of `wont_help`.
         pub remedy: Option<String>,
+        /// The fix as changes to the user's files, all of which belong together.
+        pub edits: Vec<Edit>,
+        /// The job's command with the fix made, if that is where the value came from.
+        pub command: Option<String>,
+        /// Why it has neither, though such a fix can. Beside either, why they leave out the accumulation.
+        pub obstacle: Option<String>,
     }
 
     /// Popular advice that will not help here.
@@ -108,5 +116,12 @@ report_types! {
         Medium,
         /// Meant to be right 19 times in 20.
         High,
+    }
+}
+
+impl Fix {
+    /// Whether it needs no work by hand.
+    pub(crate) fn is_ready(&self) -> bool {
+        !self.edits.is_empty() || self.command.is_some()
     }
 }

@@ -35,12 +35,14 @@ macro_rules! report_types {
 
 mod cause;
 mod change;
+mod edit;
 mod incident;
 mod memory;
 mod snapshot;
 
 pub use cause::*;
 pub use change::*;
+pub use edit::*;
 pub use incident::*;
 pub use memory::*;
 pub use snapshot::*;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use super::spell::Assignment;
+use super::wish::Edited;
 use crate::fact::{Expression, Jobs, Template};
 use crate::report::{Confidence, Verdict};
 
@@ -99,6 +100,9 @@ pub struct FixClause {
     /// In place of `code`. The fix applies only if the job's library has all of these.
     #[serde(default)]
     pub sets: Vec<Assignment>,
+    pub edit: Option<Edited>,
+    /// Where the edit is safe, if not wherever the fix applies.
+    pub edit_when: Option<Expression>,
     pub saves: Option<Expression>,
     #[serde(default)]
     pub changes_training: bool,

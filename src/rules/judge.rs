@@ -5,6 +5,7 @@ use super::ask::Stakes;
 use super::rank::{self, Candidate};
 use super::rule::Rule;
 use super::shared::GENERAL;
+use crate::edit::Editor;
 use crate::fact::{Basis, Facts};
 use crate::report::{Advice, Cause, Confidence, NextStep, Question, Verdict};
 use crate::said::Terms;
@@ -18,14 +19,14 @@ pub struct Judgement {
     pub questions: Vec<Question>,
 }
 
-pub fn failure(rules: &[Rule], facts: &Facts, terms: &Terms) -> Judgement {
-    judge(rules, facts, terms, Confidence::High)
+pub fn failure(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgement {
+    judge(rules, editor, terms, Confidence::High)
 }
 
 /// The likely causes of a crash that no message proves, and then any other risks.
-pub fn unconfirmed(rules: &[Rule], facts: &Facts, terms: &Terms) -> Judgement {
-    let mut judgement = judge(rules, facts, terms, Confidence::Medium);
-    for risk in risks(rules, facts, &judgement.wont_help) {
+pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgement {
+    let mut judgement = judge(rules, editor, terms, Confidence::Medium);
+    for risk in risks(rules, editor, &judgement.wont_help) {
         match judgement.causes.iter().position(|cause| cause.id == risk.id) {
             // What the code shows is as sure with a description as without.
             Some(0) if risk.confidence > judgement.causes[0].confidence => {
@@ -38,7 +39,8 @@ pub fn unconfirmed(rules: &[Rule], facts: &Facts, terms: &Terms) -> Judgement {
     judgement
 }
 
-fn judge(rules: &[Rule], facts: &Facts, terms: &Terms, surest: Confidence) -> Judgement {
+fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence) -> Judgement {
+    let facts = editor.facts();
     let firm = facts.down_to(Basis::Firm).map(|firm| rank::causes(rules, &firm));
     let mut candidates = rank::causes(rules, facts);
     let is_agreed =
@@ -69,7 +71,7 @@ fn judge(rules: &[Rule], facts: &Facts, terms: &Terms, surest: Confidence) -> Ju
         judgement.questions = stakes.questions();
     }
     let causes =
-        candidates.into_iter().map(|found| cause(found, facts, unguessed.as_ref(), &judgement.wont_help));
+        candidates.into_iter().map(|found| cause(found, editor, unguessed.as_ref(), &judgement.wont_help));
     Judgement { causes: causes.collect(), ..judgement }
 }
 
@@ -124,16 +126,22 @@ fn decided<'r>(candidates: &[Candidate<'r>]) -> Option<&'r str> {
     candidates.first().filter(|first| first.confidence > Confidence::Low).map(|first| &*first.rule.id)
 }
 
-pub fn risks(rules: &[Rule], facts: &Facts, ruled_out: &[Advice]) -> Vec<Cause> {
+pub fn risks(rules: &[Rule], editor: &Editor<'_>, ruled_out: &[Advice]) -> Vec<Cause> {
+    let facts = editor.facts();
     let unguessed = facts.down_to(Basis::Said);
     rank::risks(rules, facts)
         .into_iter()
-        .map(|found| cause(found, facts, unguessed.as_ref(), ruled_out))
+        .map(|found| cause(found, editor, unguessed.as_ref(), ruled_out))
         .collect()
 }
 
-fn cause(candidate: Candidate<'_>, facts: &Facts, unguessed: Option<&Facts>, ruled_out: &[Advice]) -> Cause {
-    let title = candidate.title_and_verdict(facts).0;
+fn cause(
+    candidate: Candidate<'_>,
+    editor: &Editor<'_>,
+    unguessed: Option<&Facts>,
+    ruled_out: &[Advice],
+) -> Cause {
+    let title = candidate.title_and_verdict(editor.facts()).0;
     let (evidence, against): (Vec<_>, Vec<_>) =
         candidate.claims.into_iter().partition(|(weight, _)| *weight >= 0.0);
     Cause {
@@ -142,6 +150,6 @@ fn cause(candidate: Candidate<'_>, facts: &Facts, unguessed: Option<&Facts>, rul
         confidence: candidate.confidence,
         evidence: evidence.into_iter().map(|(_, claim)| claim).collect(),
         against: against.into_iter().map(|(_, claim)| claim).collect(),
-        fixes: advise::fixes(candidate.rule, facts, unguessed, ruled_out),
+        fixes: advise::fixes(candidate.rule, editor, unguessed, ruled_out),
     }
 }

@@ -6,6 +6,7 @@ use super::error::RuleError;
 use super::file::{Ask, FORMAT, FixClause, RuleFile, WontHelpClause};
 use super::shared::REMEDIES;
 use super::spell::Assignment;
+use super::wish::Edited;
 use crate::error::suggestion;
 use crate::fact::{Expression, Jobs, Kind, Supplied, Template, kind_name, vocabulary};
 use crate::toml_hint::paste_hint;
@@ -135,7 +136,7 @@ pub fn fix(fix: &FixClause) -> Checked {
         let worded = fix.say.is_some() || fix.code.is_some() || fix.saves.is_some() || fix.remedy.is_some();
         return ensure(
             "use",
-            !worded && fix.sets.is_empty() && !fix.changes_training,
+            !worded && fix.sets.is_empty() && fix.edit.is_none() && !fix.changes_training,
             "a fix with `use` takes only `job`, `when` and `unless`",
         );
     }
@@ -144,6 +145,8 @@ pub fn fix(fix: &FixClause) -> Checked {
     template("code", fix.code.as_ref())?;
     ensure("sets", fix.sets.is_empty() || fix.code.is_none(), "a fix has `sets` or `code`, not both")?;
     at("sets", fix.sets.iter().try_for_each(Assignment::check))?;
+    at("edit", fix.edit.as_ref().map_or(Ok(()), Edited::check))?;
+    condition("edit_when", fix.edit_when.as_ref())?;
     typed("saves", fix.saves.as_ref(), Kind::Size)
 }
 

@@ -12,12 +12,15 @@ mod rule;
 mod shared;
 mod spell;
 mod summary;
+mod wish;
 
 pub use error::RuleError;
 #[cfg(feature = "cli")]
 pub(crate) use file::Example;
 pub(crate) use summary::read_summary;
 
+use crate::edit::Editor;
+#[cfg(feature = "cli")]
 use crate::fact::Facts;
 use crate::report::{Advice, Cause, Verdict};
 use crate::said::Terms;
@@ -85,12 +88,12 @@ impl Rules {
         self.0.iter().flat_map(|rule| &rule.triggers).map(String::as_str).collect()
     }
 
-    pub(crate) fn judge(&self, facts: &Facts, terms: &Terms) -> judge::Judgement {
-        judge::failure(&self.0, facts, terms)
+    pub(crate) fn judge(&self, editor: &Editor<'_>, terms: &Terms) -> judge::Judgement {
+        judge::failure(&self.0, editor, terms)
     }
 
-    pub(crate) fn judge_unconfirmed(&self, facts: &Facts, terms: &Terms) -> judge::Judgement {
-        judge::unconfirmed(&self.0, facts, terms)
+    pub(crate) fn judge_unconfirmed(&self, editor: &Editor<'_>, terms: &Terms) -> judge::Judgement {
+        judge::unconfirmed(&self.0, editor, terms)
     }
 
     /// The positions of the evidence clauses that count, for each rule that is in the running.
@@ -112,7 +115,7 @@ impl Rules {
         text
     }
 
-    pub(crate) fn risks(&self, facts: &Facts, ruled_out: &[Advice]) -> Vec<Cause> {
-        judge::risks(&self.0, facts, ruled_out)
+    pub(crate) fn risks(&self, editor: &Editor<'_>, ruled_out: &[Advice]) -> Vec<Cause> {
+        judge::risks(&self.0, editor, ruled_out)
     }
 }

@@ -43,7 +43,7 @@ impl Assignment {
     }
 
     /// The library's names, each with its value unless it is a bare flag.
-    fn spell(&self, library: &Library, facts: &Facts) -> Option<Vec<(String, Option<String>)>> {
+    pub fn spell(&self, library: &Library, facts: &Facts) -> Option<Vec<(String, Option<String>)>> {
         let key = self.key.as_str();
         if let Some(value) = &self.value {
             let name = library.lineage().find_map(|it| it.options.get(key))?;
@@ -64,11 +64,16 @@ impl Assignment {
 
 /// The text to paste, or `None` if the job's library lacks one of the options or a value is unknown.
 pub fn code(sets: &[Assignment], facts: &Facts) -> Option<String> {
+    libraries(facts).into_iter().find_map(|library| write(sets, library, facts))
+}
+
+/// The libraries that a fix's options may be for, likeliest first.
+pub fn libraries(facts: &Facts) -> Vec<&'static Library> {
     let drivers = libraries::drivers(|name| facts.holds(name));
     // A trainer may start a server of its own, whose options then come first.
     let server = drivers.iter().find(|(_, it)| it.drives == Some(Driver::Server));
     let server = server.filter(|_| facts.text("job.work") == Some("serving"));
-    server.into_iter().chain(drivers.first()).find_map(|(_, library)| write(sets, library, facts))
+    server.into_iter().chain(drivers.first()).map(|(_, library)| *library).collect()
 }
 
 fn write(sets: &[Assignment], library: &Library, facts: &Facts) -> Option<String> {

@@ -13,6 +13,7 @@ pub use printed::Reader;
 pub use resolve::{ids, resolve};
 
 use crate::fact::{Basis, Cite};
+use crate::site::Site;
 
 /// Where a value comes from, least trusted first. A fact that the user supplies overrides them all.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,8 @@ pub struct Setting {
     pub value: String,
     pub origin: Origin,
     pub cites: Vec<Cite>,
+    /// Each place in a command or a configuration that must change for the run to have another value.
+    pub sites: Vec<Site>,
     /// The option's name as the input has it, with a flag's hyphens; empty for what is no option.
     pub spelling: String,
     /// That name's position in the table's list.
@@ -60,6 +63,7 @@ impl Setting {
             value,
             origin,
             cites,
+            sites: Vec::new(),
             spelling: String::new(),
             rank: 0,
             is_applied: true,
@@ -101,14 +105,15 @@ impl Settings {
         self.disputed.push(key);
     }
 
+    pub fn is_disputed(&self, key: &str) -> bool {
+        self.disputed.iter().any(|it| it.trim_end_matches("_per_gpu") == key.trim_end_matches("_per_gpu"))
+    }
+
     /// A key's values, the winner first: by origin, then applied before only named, then by the table's order of
     /// names, then the one added last.
     pub fn candidates(&self, key: &str) -> Vec<&Setting> {
         let mut found: Vec<_> = self.all.iter().rev().filter(|setting| setting.key == key).collect();
-        let is_disputed = self
-            .disputed
-            .iter()
-            .any(|it| it.trim_end_matches("_per_gpu") == key.trim_end_matches("_per_gpu"));
+        let is_disputed = self.is_disputed(key);
         found.retain(|setting| !is_disputed || setting.origin > Origin::Default);
         found.sort_by_key(|setting| (Reverse((setting.origin, setting.is_applied)), setting.rank));
         found

@@ -53,6 +53,10 @@ static NAMES: LazyLock<FxHashMap<String, Name>> = LazyLock::new(|| {
     names.collect()
 });
 
+pub fn is_key(key: &str) -> bool {
+    TABLE.names.contains_key(key)
+}
+
 pub fn plain(name: &str) -> String {
     let mut plain = name.to_ascii_lowercase();
     plain.retain(|c| c.is_ascii_alphanumeric());

@@ -2,6 +2,7 @@
 
 use indexmap::IndexMap;
 
+use super::Used;
 use super::candidate::{Candidate, Context};
 use super::commands::{Commands, Source};
 use super::files::{Files, shown};
@@ -31,7 +32,7 @@ pub fn give_up_on_many(commands: &mut Commands, files: &Files<'_>, settings: &mu
     }
 }
 
-pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, settings: &mut Settings) {
+pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, settings: &mut Settings) -> Used {
     let (files, source) = (context.files, context.commands.source);
     let fits =
         |candidate: &Candidate| !candidate.settings.iter().flatten().any(|it| is_contradicted(it, settings));
@@ -64,7 +65,14 @@ pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, setting
             let mut cites: Vec<Cite> =
                 values.iter().take(MOST_NAMED).flat_map(|it| it.cites.clone()).collect();
             cites.dedup();
-            settings.add(Setting { origin: origin.unwrap_or(values[0].origin), cites, ..values[0].clone() });
+            let mut sites = values[0].sites.clone();
+            sites.retain(|site| values.iter().all(|it| it.sites.contains(site)));
+            settings.add(Setting {
+                origin: origin.unwrap_or(values[0].origin),
+                cites,
+                sites,
+                ..values[0].clone()
+            });
             is_used |= is_news;
         } else {
             settings.dispute(key);
@@ -89,6 +97,7 @@ pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, setting
             listed(names.iter().map(|name| (*name).to_owned()).collect(), " or ")
         )),
     }
+    candidates.pop().filter(|_| candidates.is_empty() && !is_guess).map(|only| only.used).unwrap_or_default()
 }
 
 /// What the run printed for a key.

@@ -1,5 +1,6 @@
 //! One way in which the run may have been set up: a command with its configurations, and the settings that follow.
 
+use super::Used;
 use super::code::Code;
 use super::commands::{Commands, Source};
 use super::compose::Composer;
@@ -11,7 +12,7 @@ use crate::config::layout::is_apart;
 use crate::config::{File, Map, Node, Value};
 use crate::libraries::LIBRARIES;
 use crate::place::file_name;
-use crate::script::{Launch, Program};
+use crate::script::{Launch, Program, Word};
 use crate::settings::{Origin, Setting, TOOL};
 
 /// Where nothing names the configuration, a project with more than this is not searched.
@@ -28,6 +29,7 @@ pub struct Candidate {
     pub name: String,
     /// For each key one value, or several that stand equally high.
     pub settings: Vec<Vec<Setting>>,
+    pub used: Used,
 }
 
 /// The trees of one candidate as they are gathered. Of two, the earlier counts first.
@@ -160,6 +162,8 @@ impl<'a> Context<'_, 'a> {
             Program::Library(name) => Some(name),
             Program::Python(_) => None,
         }));
+        let is_complete = (gathering.main.is_some() || !gathering.names_one)
+            && launch.is_some_and(|launch| launch.arguments.iter().all(Word::is_known));
         let trees = gathering.finish(launch);
         let layered = trees.iter().enumerate().flat_map(|(position, (layer, tree))| {
             let entries =
@@ -177,6 +181,11 @@ impl<'a> Context<'_, 'a> {
         Some(Candidate {
             name: assumed.map(|file| file.path.to_string()).or(place).unwrap_or_default(),
             settings,
+            used: Used {
+                launch: launch.cloned(),
+                tree: trees.into_iter().next().map(|(_, tree)| tree),
+                is_complete,
+            },
         })
     }
 
@@ -318,7 +327,8 @@ impl<'a> Gathering<'_, 'a> {
             });
             environment = Some(Node::of_map(Map::from_iter(variables), launch.site.clone()));
         }
-        let others = self.others.into_iter().map(|tree| (1 + usize::from(is_apart(&tree)), tree));
+        let others =
+            self.others.into_iter().map(|tree| (if is_apart(&tree) { extract::APART } else { 1 }, tree));
         let mut trees: Vec<_> = self
             .main
             .map(|main| (0, main))

@@ -16,24 +16,36 @@ mod records;
 use self::candidate::Context;
 use self::code::Code;
 use self::files::Files;
+use crate::config::Node;
 use crate::incident::Scene;
 use crate::input::Inputs;
+use crate::script::Launch;
 use crate::settings::Settings;
 use crate::source::Program;
 
-/// `settings` holds what the log printed. Returns notes for the user.
+/// How the run was started, if it can have been in only one way.
+#[derive(Default)]
+pub struct Used {
+    pub launch: Option<Launch>,
+    /// The job's configuration, with the command's options laid over it.
+    pub tree: Option<Node>,
+    /// The command and all that it names were read, so what they do not set had its default.
+    pub is_complete: bool,
+}
+
+/// `settings` holds what the log printed. Also returns notes for the user.
 pub fn record(
     inputs: &Inputs<'_>,
     scene: &Scene<'_>,
     program: &Program,
     settings: &mut Settings,
-) -> Vec<String> {
+) -> (Used, Vec<String>) {
     let files = Files::of(inputs);
     let frames = inputs.failed.as_ref().map_or(&scene.frames, |failed| &failed.frames);
     let recorded = records::record(&files, settings);
     let mut commands = commands::find(&files, scene, frames, recorded, settings);
     agree::give_up_on_many(&mut commands, &files, settings);
     let context = Context { files: &files, code: Code::of(program, &files, frames), commands: &commands };
-    agree::record(context.candidates(), &context, settings);
-    files.into_notes()
+    let used = agree::record(context.candidates(), &context, settings);
+    (used, files.into_notes())
 }

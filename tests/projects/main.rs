@@ -3,6 +3,8 @@
 //! Every file here is composed, in the layout of the library that it names.
 #![cfg(feature = "cli")]
 
+mod applying;
+mod edits;
 mod folder;
 mod runs;
 

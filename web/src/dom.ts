@@ -53,3 +53,10 @@ export function byId<E extends HTMLElement>(id: string, kind: new () => E): E {
   if (!(element instanceof kind)) throw new Error(`the page has no ${kind.name} called ${id}`);
   return element;
 }
+
+export function download(name: string, content: Blob): void {
+  const href = URL.createObjectURL(content);
+  h("a", { href, download: name }).click();
+  // Some browsers start reading it only after the click has returned.
+  setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}

@@ -4,6 +4,7 @@ import { byId, h, show } from "./dom.ts";
 import { Engine } from "./engine.ts";
 import { type Change, Form } from "./form.ts";
 import { messageOf } from "./format.ts";
+import { fileNamed } from "./inputs.ts";
 import type { Answer, Diagnosis, Input, Progress } from "./protocol.ts";
 import { Citations } from "./view/citations.ts";
 import { exampleList } from "./view/examples.ts";
@@ -58,6 +59,13 @@ function contextOf({ report, wording }: Diagnosis, inputs: Input[]): Context {
     citations: new Citations(inputs, engine, form, words),
     explain: (id) => rules.open(id),
     askForCode: () => form.focusCode(),
+    async patch(edits) {
+      const ofFile = (name: string) => {
+        const own = edits.filter(({ file }) => file === name);
+        return engine.call("patch", fileNamed(name, inputs) ?? [name, new Blob()], own);
+      };
+      return new Blob(await Promise.all([...new Set(edits.map(({ file }) => file))].map(ofFile)));
+    },
   };
 }
 

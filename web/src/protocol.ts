@@ -1,6 +1,6 @@
 /** What the page and its worker say to each other. */
 
-import type { Excerpt, Report, RuleInfo, Wording } from "whyoom";
+import type { Edit, Excerpt, Report, RuleInfo, Wording } from "whyoom";
 
 /** A file, with its path within a folder. */
 export type Entry = [path: string, content: Blob];
@@ -53,6 +53,8 @@ export interface Service {
   /** Gives nothing if a later job replaced this one. */
   diagnose(job: Job): Promise<Answer | undefined>;
   excerpt(content: Blob, span: Span): Promise<Excerpt[]>;
+  /** One file's part of a unified diff. */
+  patch(file: Entry, edits: Edit[]): Promise<Blob>;
   size(bytes: number): Promise<string>;
   rules(): Promise<RuleInfo[]>;
 }

@@ -1,6 +1,7 @@
 /** The built page, in Chromium. */
 
 import assert from "node:assert/strict";
+import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync } from "node:fs";
 import { after, describe, test } from "node:test";
 import { pathToFileURL } from "node:url";
@@ -219,6 +220,18 @@ RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB (GPU 0; 15.77 GiB 
     await assertCause(page, "batch-too-large");
     const chip = page.getByRole("button", { name: "birds/configs/base.yaml, line 2" }).first();
     assert.equal(await marked(page, chip), "batch_size: 96");
+  });
+
+  pageTest("shows the fix as a diff, and gives a patch that git applies", async (page) => {
+    const folder = temporaryFolder("birds", { ...project, "configs/base.yaml": "seed: 1\r\nbatch_size: 96 # max\r\n" });
+    await paste(page, crash);
+    await drop(page, folder);
+    assert.equal(await page.locator(".diff del").first().textContent(), "- batch_size: 96");
+    const added = (await page.locator(".diff ins").first().textContent()) ?? "";
+    const offer = page.getByRole("button", { name: "Download the patch" }).first();
+    const [download] = await Promise.all([page.waitForEvent("download"), offer.click()]);
+    execFileSync("git", ["apply", await download.path()], { cwd: folder });
+    assert.equal(readFileSync(`${folder}/configs/base.yaml`, "utf8"), `seed: 1\r\n${added.slice(2)} # max\r\n`);
   });
 
   pageTest(

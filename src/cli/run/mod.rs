@@ -14,9 +14,9 @@ use std::process::{self, ExitCode};
 
 use super::args::{CommonArgs, RunArgs};
 use super::error::CliError;
-use super::notice;
 use super::output::{self, Stream};
 use super::settings::Settings;
+use super::{fix, notice};
 use crate::render::{self, Format};
 use job::Job;
 use probe::Probe;
@@ -84,5 +84,6 @@ fn explain(witness: Witness, status: i32, settings: &Settings) -> Result<(), Cli
     }
     // The job may have died in the middle of a line.
     let spaced = output::print(Stream::Stderr, "\n");
-    output::emit(&report, settings, Stream::Stderr).and(spaced)
+    output::emit(&report, settings, Stream::Stderr).and(spaced)?;
+    fix::first_cause(&report, &[], settings)
 }

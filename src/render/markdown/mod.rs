@@ -4,7 +4,7 @@ mod escape;
 
 pub use self::escape::{block, code, prose};
 use super::words::{self, Diagnosis};
-use super::{Options, scrub, text};
+use super::{Options, edits, scrub, text};
 use crate::config::Format;
 use crate::report::{Cause, Change, Claim, Fix, Incident, Question, Report};
 
@@ -200,8 +200,18 @@ fn language(claim: &Claim) -> &'static str {
 }
 
 fn fix(marker: &str, fix: &Fix) -> String {
-    let code =
-        fix.code.as_deref().map(|code| block("", &textwrap::dedent(code), marker.len())).unwrap_or_default();
+    let changes = fix
+        .edits
+        .iter()
+        .flat_map(|edit| [vec![format!("@@ {} @@", edits::place(edit))], edits::signed_lines(edit)]);
+    let changes = Vec::from_iter(changes.flatten()).join("\n");
+    let parts = [
+        (!changes.is_empty()).then(|| block("diff", &changes, marker.len())),
+        fix.command.as_deref().map(|command| block("", command, marker.len())),
+        edits::remainder(fix).map(|text| format!("{:1$}{2}\n", "", marker.len(), prose(&text))),
+        edits::code(fix).map(|code| block("", &textwrap::dedent(code), marker.len())),
+    ];
+    let code: String = parts.into_iter().flatten().collect();
     format!("{marker}{}\n{code}", words::fix(fix, prose, |term| format!("*{term}*")))
 }
 

@@ -74,6 +74,10 @@ fn clean_tree(tree: &mut Value, clean: &dyn Fn(&str) -> String) {
                 if name == "snippet" {
                     move_mark(field, clean);
                 }
+                // A masked edit would write the mask into the user's file.
+                if name == "edits" && is_altered(field, clean) {
+                    *field = Value::Array(Vec::new());
+                }
                 if !is_fixed_word(name, field) {
                     clean_tree(field, clean);
                 }
@@ -81,6 +85,11 @@ fn clean_tree(tree: &mut Value, clean: &dyn Fn(&str) -> String) {
         }
         _ => {}
     }
+}
+
+fn is_altered(edits: &Value, clean: &dyn Fn(&str) -> String) -> bool {
+    let texts = edits.as_array().into_iter().flatten().flat_map(|edit| [&edit["old"], &edit["new"]]);
+    texts.filter_map(Value::as_str).any(|text| clean(text) != text)
 }
 
 /// Enumerations must survive a machine that is named `cuda` or `host`.

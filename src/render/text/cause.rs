@@ -2,6 +2,7 @@
 
 use super::page::{Page, Tone, unbroken};
 use super::snippet;
+use crate::render::edits;
 use crate::render::words::{self, Diagnosis};
 use crate::report::{Cause, Claim, Confidence, Fix, Snippet};
 
@@ -10,6 +11,7 @@ const CLAIMS: usize = 4;
 const FIXES: usize = 3;
 const CANDIDATES: usize = 3;
 const WONT_HELP: usize = 3;
+const EDITS: usize = 2;
 
 pub fn diagnosis(page: &mut Page, diagnosis: &Diagnosis<'_>) {
     page.gap();
@@ -26,6 +28,7 @@ fn decided(page: &mut Page, diagnosis: &Diagnosis<'_>, cause: &Cause) {
     if !cause.fixes.is_empty() {
         section(page, "Try");
         fixes(page, &cause.fixes, FIXES);
+        offer(page, cause);
     }
     wont_help(page, diagnosis);
     let others = page.some(&diagnosis.causes[1..], CANDIDATES - 1);
@@ -78,7 +81,8 @@ pub fn risk(page: &mut Page, risk: &Cause, home: &str) {
     for fix in page.some(&risk.fixes, if risk.confidence > Confidence::Low { 2 } else { 1 }) {
         // A risk is brief, so code that its snippet has just shown is not shown again.
         let change = risk.evidence.iter().find_map(|claim| claim.snippet.as_ref()?.changed.as_ref());
-        let fix = Fix { code: fix.code.clone().filter(|code| Some(code) != change), ..fix.clone() };
+        let is_shown = change.is_some() && fix.code.as_ref() == change;
+        let fix = if is_shown { Fix { code: None, edits: Vec::new(), ..fix.clone() } } else { fix.clone() };
         self::fix(page, &format!("  {} ", page.paint(Tone::Heading, "try:")), &fix);
     }
 }
@@ -140,8 +144,35 @@ fn fix(page: &mut Page, lead: &str, fix: &Fix) {
     let tone = if fix.changes_training { Tone::Tint(colored::Color::Yellow) } else { Tone::Added };
     let text = words::fix(fix, str::to_owned, |term| page.paint(tone, &unbroken(term)));
     page.paragraph(lead, Tone::Plain, &text);
-    if let Some(code) = &fix.code {
-        page.code(textwrap::core::display_width(lead) + 2, code);
+    let indent = textwrap::core::display_width(lead) + 2;
+    let margin = " ".repeat(indent);
+    // The first file's edits are the fix itself; another's may be a whole loop.
+    let in_first = fix.edits.iter().take_while(|edit| edit.file == fix.edits[0].file).count();
+    let shown = page.some(&fix.edits, if fix.edits.len() <= EDITS { EDITS } else { in_first.min(EDITS) });
+    for edit in shown {
+        page.paragraph(&margin, Tone::Faint, &edits::place(edit));
+        for line in edits::signed_lines(edit) {
+            let tone = if line.starts_with('+') { Tone::Added } else { Tone::Plain };
+            page.line(&format!("{margin}{}", page.paint(tone, &line)));
+        }
+    }
+    if shown.len() < fix.edits.len() {
+        page.paragraph(&margin, Tone::Faint, &format!("and {}", edits::places(&fix.edits[shown.len()..])));
+    }
+    fix.command.iter().for_each(|command| page.code(indent, command));
+    edits::remainder(fix).iter().for_each(|text| page.paragraph(&margin, Tone::Caution, text));
+    edits::code(fix).iter().for_each(|code| page.code(indent, code));
+}
+
+fn offer(page: &mut Page, cause: &Cause) {
+    let first = cause.fixes.iter().position(Fix::is_ready).filter(|at| !cause.fixes[*at].edits.is_empty());
+    if let Some(at) = first.filter(|_| page.offers_fix) {
+        let [fix, diff] = ["--fix", "--diff"].map(|flag| page.paint(Tone::Code, flag));
+        page.paragraph(
+            "  ",
+            Tone::Plain,
+            &format!("Add {fix} to apply fix {}, or {diff} for its patch.", at + 1),
+        );
     }
 }
 

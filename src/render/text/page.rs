@@ -32,6 +32,7 @@ pub struct Page {
     pub width: usize,
     color: bool,
     pub verbose: bool,
+    pub offers_fix: bool,
     /// Whether anything was left out that `--verbose` would show.
     pub abridged: bool,
 }
@@ -39,7 +40,8 @@ pub struct Page {
 impl Page {
     pub fn new(options: &Options) -> Self {
         let width = options.width.clamp(NARROWEST, WIDEST);
-        Self { text: String::new(), width, color: options.color, verbose: options.verbose, abridged: false }
+        let Options { color, verbose, offers_fix, .. } = *options;
+        Self { text: String::new(), width, color, verbose, offers_fix, abridged: false }
     }
 
     pub fn finish(self) -> String {

@@ -4,8 +4,8 @@ import type { Cause, Claim, Confidence, Fix, Snippet } from "whyoom";
 import { button, type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
 import type { Citation } from "./citations.ts";
+import { changes } from "./edits.ts";
 import { type Context, codeBlock, copyable, folded, prose } from "./parts.ts";
-import type { Words } from "./words.ts";
 
 const PIPS: Record<Confidence, number> = { low: 1, medium: 2, high: 3 };
 
@@ -24,11 +24,11 @@ export function evidence(cause: Cause, context: Context): Child {
   ];
 }
 
-export function fixes(cause: Cause, { words }: Context): HTMLElement {
+export function fixes(cause: Cause, context: Context): HTMLElement {
   return h(
     "ol",
     "fixes",
-    cause.fixes.map((one) => fix(one, words)),
+    cause.fixes.map((one) => fix(one, context)),
   );
 }
 
@@ -61,7 +61,8 @@ function code({ text, start, end, changed }: Snippet): Child {
   );
 }
 
-function fix({ text, code, saves, changes_training, for_training }: Fix, { size }: Words): HTMLElement {
+function fix(one: Fix, context: Context): HTMLElement {
+  const [{ text, saves, changes_training, for_training }, { size }] = [one, context.words];
   return h(
     "li",
     "",
@@ -72,6 +73,6 @@ function fix({ text, code, saves, changes_training, for_training }: Fix, { size 
       saves !== null && saves > 0 && [" ", h("span", "badge saves", `saves about ${size(saves)}`)],
       changes_training && [" ", h("span", "badge changes", for_training ? "changes training" : "changes results")],
     ),
-    code && copyable(code),
+    changes(one, context),
   );
 }

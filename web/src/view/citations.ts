@@ -4,7 +4,8 @@ import type { Excerpt, Reference } from "whyoom";
 import { button, type Child, h, show } from "../dom.ts";
 import type { Engine } from "../engine.ts";
 import type { Form } from "../form.ts";
-import type { Entry, Input } from "../protocol.ts";
+import { fileNamed } from "../inputs.ts";
+import type { Input } from "../protocol.ts";
 import type { Words } from "./words.ts";
 
 /** A cited line. In a notebook, `part` says which half of the cell it is in, where the report tells. */
@@ -79,12 +80,7 @@ export class Citations {
 
   async #load(panel: HTMLElement, citation: Citation, context: number): Promise<void> {
     const { file, line, cell, part } = citation;
-    const files = this.#inputs.flatMap((input): Entry[] =>
-      input.kind === "folder"
-        ? input.files.map(([path, content]) => [`${input.name}/${path}`, content])
-        : [[input.name, input.content]],
-    );
-    const content = files.find(([name]) => name === file)?.[1];
+    const content = fileNamed(file, this.#inputs)?.[1];
     const span = { first: Math.max(1, line - context), last: line + context, cell };
     const found = content ? await this.#engine.call("excerpt", content, span).catch(() => []) : [];
     const holding = found.filter(({ lines }) => lines.some(({ number }) => number === line));

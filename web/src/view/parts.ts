@@ -1,5 +1,6 @@
 /** Small pieces that several views share. */
 
+import type { Edit } from "whyoom";
 import { button, type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
 import type { Citations } from "./citations.ts";
@@ -13,6 +14,8 @@ export interface Context {
   explain(id: string): void;
   /** Takes the user to the box for code. */
   askForCode(): void;
+  /** The edits as a unified diff of the files that were given. */
+  patch(edits: Edit[]): Promise<Blob>;
 }
 
 export function card(title: string, ...content: Child[]): HTMLElement {

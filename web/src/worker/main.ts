@@ -1,6 +1,6 @@
 /** The worker: everything that reads input happens here, off the page's thread. */
 
-import init, { Rules, showSize } from "whyoom";
+import init, { patch, Rules, showSize } from "whyoom";
 import { messageOf } from "../format.ts";
 import type { Call, Reply, Service } from "../protocol.ts";
 import { excerpt } from "./excerpt.ts";
@@ -22,6 +22,10 @@ const service: Service = {
   },
   diagnose: (job) => jobs.diagnose(job),
   excerpt,
+  async patch([path, content], edits) {
+    const bytes = new Uint8Array(await content.arrayBuffer());
+    return new Blob([patch(path, bytes, JSON.stringify(edits)).slice()]);
+  },
   size: async (bytes) => showSize(bytes),
   rules: async () => rules.list(),
 };

@@ -2,6 +2,7 @@
 
 mod excerpt;
 mod folder;
+mod patch;
 mod wording;
 
 use wasm_bindgen::prelude::*;

@@ -22,8 +22,18 @@ export interface Wording {
     snapshots: SnapshotWording[];
     /** What each holder holds: those of the incidents and then those of the snapshots, in the report's order. */
     holdings: string[];
+    /** Those of the incidents' causes and then those of the risks, in the report's order. */
+    fixes: FixWording[];
     /** Each whole number in the report, written both ways. */
     figures: [number, { size: string; count: string }][];
+}
+
+export interface FixWording {
+    /** For each edit, the lines that go and come, each after its sign. */
+    changes: { place: string; lines: string[] }[];
+    /** What is left to do by hand, and the code for that. */
+    remainder: string | null;
+    code: string | null;
 }
 
 export interface SnapshotWording {
@@ -77,7 +87,17 @@ impl Diagnosis {
         });
         let holders = report.incidents.iter().flat_map(|incident| &incident.holders);
         let holders = holders.chain(report.snapshots.iter().flat_map(|snapshot| &snapshot.holders));
+        let causes = report.incidents.iter().flat_map(|incident| &incident.causes).chain(&report.risks);
+        let fixes = causes.flat_map(|cause| &cause.fixes).map(|fix| {
+            let change = |edit| json!({ "place": page::edit_place(edit), "lines": page::signed_lines(edit) });
+            json!({
+                "changes": fix.edits.iter().map(change).collect::<Value>(),
+                "remainder": page::remainder(fix),
+                "code": page::code_beside_edits(fix),
+            })
+        });
         let wording = json!({
+            "fixes": fixes.collect::<Value>(),
             "noFailure": page::no_failure(&report, code_only),
             "undecided": page::undecided(&report.risks),
             "incidents": incidents.collect::<Value>(),

@@ -40,7 +40,7 @@ impl Text {
         Self::placed(places.first().map(|place| place.file.clone()).unwrap_or_default(), content, places)
     }
 
-    fn placed(name: Arc<str>, content: String, pasted_at: Vec<Place>) -> Arc<Self> {
+    pub fn placed(name: Arc<str>, content: String, pasted_at: Vec<Place>) -> Arc<Self> {
         let ends = memchr::memchr_iter(b'\n', content.as_bytes()).map(|at| at + 1);
         let starts = [0].into_iter().chain(ends.filter(|&start| start < content.len())).collect();
         Arc::new(Self { name, content, starts, pasted_at })
@@ -61,6 +61,22 @@ impl Text {
         self.pasted_at.get(row).cloned().unwrap_or_else(own)
     }
 
+    /// Whether it is a file as it stands.
+    pub fn is_file(&self) -> bool {
+        self.pasted_at.is_empty()
+    }
+
+    /// The line that holds an offset, without its end.
+    pub fn line_at(&self, offset: usize) -> Range<usize> {
+        let start = self.starts[self.row(offset)];
+        start..self.content[start..].find('\n').map_or(self.content.len(), |length| start + length)
+    }
+
+    /// What precedes an offset in its line, if that is only white space.
+    pub fn indent_at(&self, offset: usize) -> Option<&str> {
+        Some(&self.content[self.line_at(offset).start..offset]).filter(|before| before.trim().is_empty())
+    }
+
     fn row(&self, offset: usize) -> usize {
         self.starts.partition_point(|&start| start <= offset) - 1
     }
@@ -75,18 +91,28 @@ pub struct Site {
     pub is_guess: bool,
 }
 
+impl PartialEq for Site {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.text, &other.text) && self.range == other.range
+    }
+}
+
 impl Site {
+    pub fn written(&self) -> &str {
+        self.text.content.get(self.range.clone()).unwrap_or_default()
+    }
+
     pub fn place(&self) -> Place {
         self.text.place(self.range.start)
     }
 
-    /// In a file, the cite marks the value itself, so that it can be edited.
+    /// In a file, the cite marks the value itself.
     pub fn cite(&self) -> Cite {
         let start = self.text.starts[self.text.row(self.range.start)];
         let rest = &self.text.content[start..];
         let line = rest[..rest.floor_char_boundary(MAX_SHOWN)].lines().next().unwrap_or_default();
         let within = |offset: usize| line.floor_char_boundary(offset.saturating_sub(start));
-        let code = (self.text.pasted_at.is_empty() && line.len() + 4 < MAX_SHOWN).then(|| CodeSite {
+        let code = (self.text.is_file() && line.len() + 4 < MAX_SHOWN).then(|| CodeSite {
             text: line.to_owned(),
             marked: within(self.range.start)..within(self.range.end.max(self.range.start)),
             changed: None,

@@ -1,0 +1,179 @@
+//! The user's Python files as they are written, parsed again when an edit needs their structure.
+
+mod accumulate;
+mod attention;
+mod calls;
+mod changes;
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
+use ruff_python_ast::{Expr, Stmt, Suite};
+use ruff_text_size::Ranged;
+
+use super::splice::Splice;
+use super::{Obstacle, unusual};
+use crate::site::{Site, Text};
+use crate::source::{self, Listing, Origin, Program, Span};
+
+pub struct Modules<'a> {
+    program: &'a Program,
+    /// One for each listing.
+    parsed: Vec<OnceCell<Result<Module, Obstacle>>>,
+}
+
+pub struct Module {
+    text: Arc<Text>,
+    body: Suite,
+    /// For each of the listing's rows, where its code starts in `text`.
+    starts: Vec<usize>,
+}
+
+impl<'a> Modules<'a> {
+    pub fn new(program: &'a Program) -> Self {
+        Self { program, parsed: program.listings.iter().map(|_| OnceCell::new()).collect() }
+    }
+
+    fn get(&self, listing: usize) -> Result<&Module, Obstacle> {
+        let module = self.parsed[listing].get_or_init(|| Module::of(&self.program.listings[listing]));
+        module.as_ref().map_err(Obstacle::clone)
+    }
+
+    pub fn holds(&self, text: &Arc<Text>) -> bool {
+        self.parsed.iter().filter_map(OnceCell::get).flatten().any(|module| Arc::ptr_eq(&module.text, text))
+    }
+
+    pub fn site(&self, span: Span) -> Result<Site, Obstacle> {
+        let (module, listing) = (self.get(span.listing)?, &self.program.listings[span.listing]);
+        let rows = listing.rows_of(span.range);
+        let offset = |row: usize, at: usize| module.starts[row] + at.saturating_sub(listing.split(row).2);
+        let range =
+            offset(*rows.start(), span.range.start().into())..offset(*rows.end(), span.range.end().into());
+        let is_verbatim = module.text.content.get(range.clone()) == Some(self.program.text(span));
+        is_verbatim
+            .then(|| module.text.site(range))
+            .ok_or_else(|| unusual(&listing.rows[*rows.start()].place))
+    }
+
+    /// Sets a variable of the environment before the imports of the file that was started.
+    pub fn export(&self, name: &str, value: &str) -> Option<Splice> {
+        let module = self.get(self.program.listings.iter().rposition(|it| !it.is_imported)?).ok()?;
+        let first = module.body.iter().find(|it| !is_preamble(it))?;
+        // A module that the program imports may be loaded after PyTorch has read the variable.
+        let is_started = module.text.content.contains("__main__")
+            || module.body.iter().any(|it| it.is_for_stmt() || it.is_expr_stmt() && !is_preamble(it));
+        let lines = format!("import os\nos.environ[\"{name}\"] = \"{value}\"");
+        Splice::above(&module.text, first.start().into(), &lines).filter(|_| is_started)
+    }
+}
+
+impl Module {
+    fn of(listing: &Listing) -> Result<Self, Obstacle> {
+        let name = &listing.name;
+        if listing.origin != Origin::File {
+            return Err("the code is only pasted text; give its file with --source".to_owned());
+        }
+        if listing.is_stale {
+            return Err(format!("{name} is not the code that ran"));
+        }
+        let (mut content, mut places, mut starts) = (String::new(), Vec::new(), Vec::new());
+        for (index, row) in listing.rows.iter().enumerate() {
+            let (indent, code, _) = listing.split(index);
+            starts.push(content.len() + indent.len());
+            if !row.is_filler {
+                content.extend([indent, code, "\n"]);
+                places.push(row.place.clone());
+            }
+        }
+        let body = source::parse(&content).map_err(|_| format!("{name} is not valid Python as a whole"))?;
+        Ok(Self { text: Text::placed(name.clone(), content, places), body, starts })
+    }
+
+    fn source(&self, node: impl Ranged) -> &str {
+        &self.text.content[node.range()]
+    }
+
+    fn statements(&self) -> Vec<&Stmt> {
+        let mut nodes = Nodes::default();
+        nodes.visit_body(&self.body);
+        nodes.statements
+    }
+
+    /// Puts neighbouring statements under a header, if each has its lines to itself.
+    fn wrap(&self, statements: &[&Stmt], header: &str) -> Option<Vec<Splice>> {
+        let (text, first, last) = (&self.text, statements.first()?, statements.last()?);
+        let (start, end) = (usize::from(first.start()), usize::from(last.end()));
+        let (indent, written) = (text.indent_at(start)?, &text.content[start..end]);
+        let rest = text.content[end..text.line_at(end).end].trim_start();
+        // Indenting the lines of a long string would change it.
+        let has_long_string = ["\"\"\"", "'''"].iter().any(|quotes| written.contains(quotes));
+        (!has_long_string && (rest.is_empty() || rest.starts_with('#'))).then_some(())?;
+        let step = self.step();
+        let inner = written.match_indices('\n').map(|(at, _)| start + at + 1);
+        let inner = inner.filter(|at| !text.line_at(*at).is_empty()).map(|at| Splice::insert(text, at, step));
+        Some(
+            [Splice::insert(text, start, format!("{header}\n{indent}{step}"))]
+                .into_iter()
+                .chain(inner)
+                .collect(),
+        )
+    }
+
+    /// One level of this file's indentation.
+    fn step(&self) -> &str {
+        let indents = self.statements().into_iter().filter_map(|it| self.text.indent_at(it.start().into()));
+        indents.into_iter().find(|indent| !indent.is_empty()).unwrap_or("    ")
+    }
+
+    /// The import that the file lacks for `package` to be a name from `used_at` on.
+    fn import(&self, package: &str, used_at: usize) -> Result<Option<Splice>, Obstacle> {
+        let imports = self.body.iter().filter_map(Stmt::as_import_stmt).flat_map(|import| &import.names);
+        if imports.into_iter().any(|it| it.asname.is_none() && it.name.split('.').next() == Some(package)) {
+            return Ok(None);
+        }
+        let earlier = || self.body.iter().filter(|it| usize::from(it.start()) <= used_at && !is_preamble(it));
+        let is_related = |it: &&Stmt| {
+            (it.is_import_stmt() || it.is_import_from_stmt()) && self.source(it).contains(package)
+        };
+        let next = earlier().find(is_related).or_else(|| earlier().next());
+        // A definition starts at its decorators.
+        let splice = next
+            .and_then(|next| Splice::above(&self.text, next.start().into(), &format!("import {package}")));
+        splice.map(Some).ok_or_else(|| unusual(&self.text.place(used_at)))
+    }
+}
+
+/// A docstring or an import from `__future__`, which must stay first.
+fn is_preamble(statement: &Stmt) -> bool {
+    match statement {
+        Stmt::Expr(statement) => statement.value.is_string_literal_expr(),
+        Stmt::ImportFrom(import) => import.module.as_deref() == Some("__future__"),
+        _ => false,
+    }
+}
+
+fn expressions(statement: &Stmt) -> Vec<&Expr> {
+    let mut nodes = Nodes::default();
+    nodes.visit_stmt(statement);
+    nodes.expressions
+}
+
+/// All that a tree holds, the outer before the inner.
+#[derive(Default)]
+struct Nodes<'m> {
+    statements: Vec<&'m Stmt>,
+    expressions: Vec<&'m Expr>,
+}
+
+impl<'m> Visitor<'m> for Nodes<'m> {
+    fn visit_stmt(&mut self, statement: &'m Stmt) {
+        self.statements.push(statement);
+        walk_stmt(self, statement);
+    }
+
+    fn visit_expr(&mut self, expression: &'m Expr) {
+        self.expressions.push(expression);
+        walk_expr(self, expression);
+    }
+}

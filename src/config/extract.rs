@@ -15,9 +15,6 @@ const MAX_ENTRIES: usize = 2000;
 /// Names and values are short. What is longer is a prompt or data.
 const MAX_TEXT: usize = 512;
 
-/// The layer of a file that configures one library.
-pub const APART: usize = 2;
-
 /// One of a tree's values for a key.
 #[derive(Debug, Clone)]
 pub struct Entry {
@@ -25,6 +22,8 @@ pub struct Entry {
     pub setting: Setting,
     /// Of several trees, the one with the least counts first.
     pub layer: usize,
+    /// It stands in a file that configures one library.
+    pub is_apart: bool,
     pub is_for_training: bool,
     pub depth: usize,
 }
@@ -60,7 +59,7 @@ pub fn choose(entries: Vec<Entry>) -> Vec<Vec<Setting>> {
             let is_best = Some(standing(&entry)) == best;
             match distinct.get_mut(&entry.setting.value.to_lowercase()) {
                 // A library's own file must agree with the job's.
-                Some(same) if is_best || entry.layer == APART => same.sites.extend(entry.setting.sites),
+                Some(same) if is_best || entry.is_apart => same.sites.extend(entry.setting.sites),
                 None if is_best => drop(distinct.insert(entry.setting.value.to_lowercase(), entry.setting)),
                 _ => {}
             }
@@ -195,7 +194,8 @@ impl<'a> Walk<'a> {
             ..Setting::new(key, value, origin, node.site.cite())
         };
         let is_for_training = self.path.iter().any(|key| key.to_ascii_lowercase().starts_with("train"));
-        self.entries.push(Entry { setting, layer: 0, is_for_training, depth: self.path.len() });
+        let is_apart = self.layouts.iter().any(|(_, layout)| layout.apart);
+        self.entries.push(Entry { setting, layer: 0, is_apart, is_for_training, depth: self.path.len() });
     }
 }
 

@@ -111,7 +111,8 @@ impl Target<'_> {
         };
         let is_literal =
             bare.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "[](),-x".contains(c));
-        (is_literal && integers(bare) == integers(old)).then_some(())?;
+        // YAML may write a list with a dash on each line.
+        (is_literal && integers(&bare.replace("- ", "").replace('\n', " ")) == integers(old)).then_some(())?;
         let mut runs = written.split(|c: char| !c.is_ascii_digit()).filter(|run| !run.is_empty());
         let digits = runs.nth(self.position(&integers(old))?)?;
         let start = site.range.start + (digits.as_ptr() as usize - written.as_ptr() as usize);

@@ -15,6 +15,7 @@ pub fn remainder(fix: &Fix) -> Option<String> {
     Some(format!("This shrinks the effective batch until you add the accumulation by hand: {obstacle}."))
 }
 
+/// As in "run.sh:5".
 pub fn place(edit: &Edit) -> String {
     let (file, cell, line) = (edit.file.as_str().into(), edit.cell, edit.line);
     crate::place::Place { file, cell, line }.to_string()

@@ -327,8 +327,7 @@ impl<'a> Gathering<'_, 'a> {
             });
             environment = Some(Node::of_map(Map::from_iter(variables), launch.site.clone()));
         }
-        let others =
-            self.others.into_iter().map(|tree| (if is_apart(&tree) { extract::APART } else { 1 }, tree));
+        let others = self.others.into_iter().map(|tree| (if is_apart(&tree) { 2 } else { 1 }, tree));
         let mut trees: Vec<_> = self
             .main
             .map(|main| (0, main))

@@ -268,8 +268,8 @@ fn a_list_of_the_inputs_sides_is_found_under_any_name() {
     let log = format!("image_size: [512, 1024]\n{}", read(&project(edit, &[]), "crash.log"));
     let files =
         |config| [("run.sh", "python train.py --config a.yaml\n"), ("crash.log", &*log), ("a.yaml", config)];
-    fixes(edit, &files("tile: [512, 1024]\nwidths: [512]\n"), &[("a.yaml", "512, 1024", "128, 256")]);
-    refuses(edit, &files("tile: [512, 1024]\nwidths: [512, 1024]\n"), "no file that was given");
+    fixes(edit, &files("slab: [512, 1024]\nwidths: [512]\n"), &[("a.yaml", "512, 1024", "128, 256")]);
+    refuses(edit, &files("slab: [512, 1024]\nwidths: [512, 1024]\n"), "no file that was given");
 }
 
 #[test]

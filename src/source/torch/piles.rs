@@ -12,10 +12,11 @@ impl Tracer<'_> {
     /// Marks an item that a loop adds to a container. `span` is the expression that gives it.
     pub(super) fn pile_up(&mut self, item: &mut Value, span: Span) {
         let Some(in_loop) = self.loops.current() else { return };
-        if !item.is_tensor() || item.marks.may_be_bundle {
+        item.marks.may_be_bundle |= !item.is_tensor();
+        if item.marks.may_be_bundle {
             self.record.bundles.insert(span);
         }
-        if item.kind == TENSOR && self.record.piles.len() < MAX_PILES {
+        if has_device(item) && self.record.piles.len() < MAX_PILES {
             item.marks.pile = Some(self.record.piles.len());
             let is_on_gpu = item.marks.on_gpu != Some(false);
             self.record.piles.push(Pile { span, in_loop, is_on_gpu, meets_gpu: false });
@@ -27,7 +28,7 @@ impl Tracer<'_> {
         let piles = &mut self.record.piles;
         for (index, operand) in operands.iter().filter_map(|it| Some((it.marks.pile?, it))) {
             let stays = |other: &Value| {
-                other.kind == TENSOR
+                has_device(other)
                     && other.marks.on_gpu != Some(false)
                     && other.marks.bulk > Bulk::Scalar
                     && other.marks.pile.is_none_or(|other| piles[other].in_loop != piles[index].in_loop)
@@ -40,4 +41,9 @@ impl Tracer<'_> {
         }
         operands.iter().find_map(|operand| operand.marks.pile).filter(|_| !has_weights)
     }
+}
+
+/// A loader's labels are of unknown kind, but what was moved to the GPU has a device.
+fn has_device(value: &Value) -> bool {
+    value.kind == TENSOR || value.marks.on_gpu == Some(true)
 }

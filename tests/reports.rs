@@ -89,11 +89,15 @@ fn every_report_keeps_to_its_width_and_to_a_screen() {
     for fixture in corpus::fixtures() {
         let report = fixture.diagnose(&rules);
         let Some(incident) = report.incidents.first() else { continue };
-        let fixes = incident.causes.iter().flat_map(|cause| &cause.fixes).map(|fix| &fix.code);
-        let code: Vec<&String> =
-            fixes.chain(incident.next_step.iter().map(|step| &step.code)).flatten().collect();
-        let is_to_paste =
-            |line: &str| line.contains("+ │") || code.iter().any(|code| code.contains(line.trim()));
+        let fixes = || incident.causes.iter().flat_map(|cause| &cause.fixes);
+        let code = fixes().flat_map(|fix| [&fix.code, &fix.command]);
+        let code = code.chain(incident.next_step.iter().map(|step| &step.code)).flatten();
+        let edited = fixes().flat_map(|fix| &fix.edits).flat_map(|edit| [&edit.old, &edit.new]);
+        let code: Vec<&String> = code.chain(edited).collect();
+        let is_to_paste = |line: &str| {
+            line.contains("+ │")
+                || code.iter().any(|it| it.contains(line.trim_start_matches([' ', '-', '+'])))
+        };
         for width in [60, 80, 100] {
             let text = text(&report, width);
             let long = text.lines().find(|line| line.chars().count() > width && !is_to_paste(line));

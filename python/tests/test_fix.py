@@ -148,6 +148,11 @@ EDITS = {
             "nn.utils.clip_grad_norm_(model.parameters(), 0.1)\n        optimizer.step()\n        model.zero_grad()\n",
         ),
     ),
+    "accumulation, drawing batches": (
+        '"batch = 8", "accumulation = 3"',
+        "batches = iter(train_loader)\n"
+        + STEP.replace("for x, y in train_loader:", "for step in range(3):\n    x, y = next(batches)"),
+    ),
     "summed loss": ('"code.keeps_loss_after_backward"', STEP + "    result += loss\nresult = result.item()\n"),
     "listed loss": (
         '"code.keeps_loss_after_backward"',

@@ -207,6 +207,26 @@ fn a_loop_accumulates_only_if_it_makes_one_plain_update() {
 }
 
 #[test]
+fn a_loop_that_counts_updates_draws_several_batches_in_each() {
+    let code = "import torch\nBATCH_SIZE = 32\nfor step in range(9):\n    set_lr(step)\n    x, y = get_batch(BATCH_SIZE)\n    \
+                loss = criterion(model(x), y)\n    optimizer.zero_grad()\n    loss.backward()\n    optimizer.step()\n    \
+                scheduler.step()\n";
+    let expected = [
+        ("train.py", "32\n", "8\naccumulation_steps = 4\n"),
+        ("train.py", "    x, y", "    for accumulated in range(accumulation_steps):\n        x, y"),
+        ("train.py", "    loss =", "        loss ="),
+        ("train.py", "    optimizer.zero", "        if accumulated == 0: optimizer.zero"),
+        ("train.py", "    loss.back", "        (loss / accumulation_steps).back"),
+    ];
+    fixes(ACCUMULATED, &[("train.py", code)], &expected);
+    for same_batch in [code.replace("(BATCH_SIZE)", "(step, BATCH_SIZE)"), code.replace("get_batch", "load")]
+    {
+        let said = fixes(ACCUMULATED, &[("train.py", &same_batch)], &[("train.py", "32", "8")]);
+        assert!(said.contains("draw its own batches"), "{said}");
+    }
+}
+
+#[test]
 fn code_gets_the_import_that_it_needs() {
     let code = "\"\"\"Scores.\"\"\"\nfrom torch import nn\nmodel = Net().eval()\nfor x in val_loader:\n\tout = model(\n\t\tx)\n";
     let expected = [

@@ -1,10 +1,10 @@
 //! Makes a hand-written loop step once in several batches.
 
-use ruff_python_ast::{ExprCall, Stmt, StmtFor};
+use ruff_python_ast::{Expr, ExprCall, Stmt, StmtFor};
 use ruff_text_size::Ranged;
 
-use super::Module;
 use super::calls::name_of;
+use super::{Module, expressions};
 use crate::edit::splice::Splice;
 use crate::edit::{Editor, Obstacle};
 use crate::parse::words::contains_any;
@@ -19,6 +19,8 @@ const UPDATE: [&str; 6] = ["unscale_", "clip_grad_norm_", "clip_grad_value_", "s
 const SUMMED: [&str; 3] = ["reduction=\"sum\"", "reduction='sum'", "size_average=False"];
 /// Code that goes by the number of updates or reads the gradients.
 const BOUND_TO_UPDATES: [&str; 5] = ["param_groups", "learning_rate(", "adjust_lr", ".grad", "sched"];
+/// Calls that give another batch each time.
+const DRAWS: [&str; 5] = ["next(", ".randn(", ".randint(", "_batch(", ".sample("];
 
 impl Editor<'_> {
     pub(in crate::edit) fn accumulate(&self, steps: u64) -> Result<Vec<Splice>, Obstacle> {
@@ -32,16 +34,20 @@ impl Editor<'_> {
         };
         let (site, module) = (self.modules.site(pass.span)?, self.modules.get(pass.span.listing)?);
         let says = |what: &str| format!("the loop around {} {what}", site.place());
-        if !pass.in_loop.is_some_and(|at| record.loops[at].over_data) {
-            return Err(says("counts steps, so it would make fewer updates"));
-        }
         if self.program.listings.iter().any(|listing| contains_any(&listing.text, &SUMMED)) {
             return Err(says("may sum its loss over the batch"));
         }
         let holds_pass = |it: &&StmtFor| it.body.iter().any(|it| usize::from(it.start()) == site.range.start);
         let found = module.statements().into_iter().filter_map(Stmt::as_for_stmt).find(holds_pass);
-        let splices = found.and_then(|found| module.accumulate(found, steps));
-        splices.ok_or_else(|| says("does more than one plain update"))
+        let training = found.and_then(|found| Training::of(module, found));
+        match pass.in_loop.is_some_and(|at| record.loops[at].over_data) {
+            true => {
+                training.and_then(|it| it.count(steps)).ok_or_else(|| says("does more than one plain update"))
+            }
+            false => training
+                .and_then(|it| it.repeat(steps))
+                .ok_or_else(|| says("does not plainly draw its own batches")),
+        }
     }
 }
 
@@ -49,67 +55,110 @@ fn call_in(statement: &Stmt) -> Option<&ExprCall> {
     statement.as_expr_stmt()?.value.as_call_expr()
 }
 
-impl Module {
-    /// Counts the batches apart from the loop's own variables, which holds for any iterable, `continue` and `break`.
-    fn accumulate(&self, training: &StmtFor, steps: u64) -> Option<Vec<Splice>> {
-        let (text, written, body) = (&self.text, self.source(training), &training.body);
-        let named =
-            |name: &str| body.iter().position(|it| call_in(it).is_some_and(|call| name_of(call) == name));
+/// A loop with one backward pass, which its update follows. The positions are those in its body.
+struct Training<'m> {
+    module: &'m Module,
+    whole: &'m StmtFor,
+    backward: usize,
+    step: usize,
+    zero: usize,
+}
+
+impl<'m> Training<'m> {
+    fn of(module: &'m Module, whole: &'m StmtFor) -> Option<Self> {
+        let written = module.source(whole);
+        let named = |name: &str| {
+            whole.body.iter().position(|it| call_in(it).is_some_and(|call| name_of(call) == name))
+        };
         let (backward, step, zero) = (named("backward")?, named("step")?, named("zero_grad")?);
+        let is_summed =
+            |line: &str| line.trim_start().starts_with("loss") && line.trim_end().ends_with(".sum()");
+        let is_plain = [".backward(", ".zero_grad("].iter().all(|call| written.matches(call).count() == 1)
+            && backward < step
+            && !(backward..step).contains(&zero)
+            && !names_in(&module.text.content).any(|name| [STEPS, COUNTER].contains(&name))
+            && !written.lines().any(is_summed);
+        is_plain.then_some(Self { module, whole, backward, step, zero })
+    }
+
+    /// For a loop over the data. A counter of its own holds for any iterable, `continue` and `break`.
+    fn count(&self, steps: u64) -> Option<Vec<Splice>> {
+        let Self { module, whole, backward, step, zero } = *self;
+        let (text, written, body) = (&module.text, module.source(whole), &whole.body);
         let is_update = |it: &&Stmt| {
             call_in(it).is_some_and(|call| {
                 UPDATE.contains(&name_of(call)) && (name_of(call) != "update" || call.arguments.is_empty())
             })
         };
         let update: Vec<&Stmt> = body[backward + 1..].iter().take_while(is_update).collect();
-        let covers = |at: usize| (backward + 1..=backward + update.len()).contains(&at);
-        let is_plain = [".backward(", ".step(", ".zero_grad("]
-            .iter()
-            .all(|call| written.matches(call).count() == 1)
-            && covers(step)
-            && (zero < backward || zero > step && covers(zero))
-            && training.orelse.is_empty()
+        let is_plain = written.matches(".step(").count() == 1
+            && step.max(zero) <= backward + update.len()
+            && whole.orelse.is_empty()
             && !contains_any(written, &BOUND_TO_UPDATES)
-            && !names_in(written).any(|name| name == "return" || name.split('_').any(|word| word == "ema"))
-            && !names_in(&text.content).any(|name| [STEPS, COUNTER].contains(&name))
-            && !written
-                .lines()
-                .any(|line| line.trim_start().starts_with("loss") && line.trim_end().ends_with(".sum()"));
-        let call = call_in(&body[backward]).filter(|call| is_plain && call.arguments.is_empty())?;
-        let loss = &*call.func.as_attribute_expr()?.value;
-        let before_loss = &text.content[body[backward].start().into()..loss.start().into()];
-        let scaled =
-            match loss.as_call_expr().filter(|it| name_of(it) == "scale").map(|it| &*it.arguments.args) {
-                Some([inner]) if inner.is_name_expr() => {
-                    Splice::insert(text, inner.end().into(), format!(" / {STEPS}"))
-                }
-                _ if before_loss.is_empty() => Splice::replace(
-                    &text.site(loss.range().into()),
-                    &format!("({} / {STEPS})", self.source(loss)),
-                ),
-                _ => return None,
-            };
-        let (start, is_due) = (usize::from(training.start()), format!("if {COUNTER} == 0:"));
+            && !names_in(written).any(|name| name == "return" || name.split('_').any(|word| word == "ema"));
+        is_plain.then_some(())?;
+        let (start, is_due) = (usize::from(whole.start()), format!("if {COUNTER} == 0:"));
+        let (outer, inner) = (text.indent_at(start)?, text.indent_at(body[0].start().into())?);
         let mut splices =
-            vec![Splice::above(text, start, &format!("{STEPS} = {steps}\n{COUNTER} = 0"))?, scaled];
-        splices.extend(self.wrap(
-            &update,
-            &format!(
-                "{COUNTER} = ({COUNTER} + 1) % {STEPS}\n{}{is_due}",
-                text.indent_at(update[0].start().into())?
-            ),
-        )?);
+            vec![Splice::above(text, start, &format!("{STEPS} = {steps}\n{COUNTER} = 0"))?, self.scale()?];
+        splices.extend(
+            module.wrap(&update, &format!("{COUNTER} = ({COUNTER} + 1) % {STEPS}\n{inner}{is_due}"))?,
+        );
         if zero < backward {
-            splices.extend(self.wrap(&[&body[zero]], &is_due)?);
+            splices.extend(module.wrap(&[&body[zero]], &is_due)?);
         }
         // The batches that are left at the end get their update too.
-        let (outer, inner) = (text.indent_at(start)?, text.indent_at(body[0].start().into())?);
-        let last: String = update.iter().map(|it| format!("\n{inner}{}", self.source(it))).collect();
-        splices.push(Splice::insert(
-            text,
-            text.line_at(training.end().into()).end,
-            format!("\n{outer}if {COUNTER}:{last}"),
-        ));
+        let last: String = update.iter().map(|it| format!("\n{inner}{}", module.source(it))).collect();
+        let end = text.line_at(whole.end().into()).end;
+        splices.push(Splice::insert(text, end, format!("\n{outer}if {COUNTER}:{last}")));
         Some(splices)
+    }
+
+    /// For a loop that counts updates and draws its own batches: all from the draw to the backward pass is repeated.
+    fn repeat(&self, steps: u64) -> Option<Vec<Splice>> {
+        let Self { module, whole, backward, zero, .. } = *self;
+        let body = &whole.body;
+        let draws = |it: &Stmt| it.is_assign_stmt() && contains_any(module.source(it), &DRAWS);
+        let first = body[..backward].iter().position(draws)?;
+        // What the step has set before would be the same in each repetition.
+        let earlier = body[..first].iter().flat_map(expressions).filter_map(Expr::as_name_expr);
+        let earlier = earlier.filter(|name| name.ctx.is_store()).map(|name| name.id.as_str());
+        let fixed = Vec::from_iter(
+            earlier.chain(names_in(module.source(&*whole.target))).filter(|it| !it.is_empty()),
+        );
+        let is_pure = |(at, it): (usize, &Stmt)| {
+            (at == zero || it.is_assign_stmt() || it.is_with_stmt())
+                && !names_in(module.source(it)).any(|name| fixed.contains(&name))
+        };
+        body[..backward].iter().enumerate().skip(first).all(is_pure).then_some(())?;
+        let mut splices =
+            vec![Splice::above(&module.text, whole.start().into(), &format!("{STEPS} = {steps}"))?];
+        let repeated = Vec::from_iter(&body[first..=backward]);
+        splices.extend(module.wrap(&repeated, &format!("for {COUNTER} in range({STEPS}):"))?);
+        if (first..backward).contains(&zero) {
+            splices.push(Splice::insert(
+                &module.text,
+                body[zero].start().into(),
+                format!("if {COUNTER} == 0: "),
+            ));
+        }
+        splices.push(self.scale()?);
+        Some(splices)
+    }
+
+    /// Divides the loss where it goes into the backward pass, so that what the loop logs stays as it was.
+    fn scale(&self) -> Option<Splice> {
+        let (text, statement) = (&self.module.text, &self.whole.body[self.backward]);
+        let call = call_in(statement).filter(|call| call.arguments.is_empty())?;
+        let loss = &*call.func.as_attribute_expr()?.value;
+        match loss.as_call_expr().filter(|it| name_of(it) == "scale").map(|it| &*it.arguments.args) {
+            Some([inner]) if inner.is_name_expr() => {
+                Some(Splice::insert(text, inner.end().into(), format!(" / {STEPS}")))
+            }
+            _ => (statement.start() == loss.start()).then(|| {
+                let divided = format!("({} / {STEPS})", self.module.source(loss));
+                Splice::replace(&text.site(loss.range().into()), &divided)
+            }),
+        }
     }
 }

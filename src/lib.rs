@@ -48,6 +48,7 @@ mod settings;
 mod setup;
 mod site;
 mod size;
+mod sizing;
 mod snapshot;
 mod source;
 mod table;

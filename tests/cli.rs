@@ -255,7 +255,7 @@ fn a_mistake_in_the_arguments_is_named() {
         ("crash.log --rules gone", "cannot read the rules in gone"),
         ("crash.log --rules docs", "docs holds no .toml file"),
         ("crash.log --config gone.toml", "cannot read gone.toml"),
-        ("check a.py --fact batch=8", "--source and --fact go with a log"),
+        ("check a.py --source .", "--source with a configuration or --fact"),
         ("chekc a.py", "did you mean `check`?"),
     ] {
         project.refuses(arguments, expected);

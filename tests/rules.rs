@@ -116,7 +116,7 @@ fn an_undecided_report_asks_and_the_answers_decide_it() {
         (decided.causes[0].id.as_str(), decided.causes[0].confidence),
         ("batch-too-large", Confidence::High)
     );
-    assert!(decided.causes[0].fixes[0].text.contains("64 → 32"));
+    assert!(decided.causes[0].fixes[0].text.contains("64 → 16"));
     assert_eq!(decided.next_step, None);
 }
 

@@ -97,7 +97,7 @@ fn a_supplied_fact_reaches_all_that_depends_on_it() {
     assert!(run(&[], CRASH, "", &["capacity=80GiB"])["notes"].to_string().contains("15.77 GiB"));
     assert_eq!(incident(CRASH, "", &["tried=1GiB"])["memory"]["short_by"], (1024 - 120) << 20);
     let log = format!("Namespace(model_name='gpt2-xl', torch_dtype='float32', image_size=64)\n{CRASH}");
-    assert_eq!(fact("model.weights", &log, "", &["precision=int8"]), "1.45 GiB");
+    assert_eq!(fact("model.weights", &log, "", &["precision=int8"]), "1.53 GiB");
     assert_eq!(fact("input.pixels", &log, "", &["input.height=128"]), "8192");
     assert_eq!(fact("model.gradients", &log, "", &["run.learns=false"]), "unknown");
 }

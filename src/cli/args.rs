@@ -73,9 +73,9 @@ pub enum Command {
     Run(RunArgs),
     /// Diagnose many jobs, and group them by failure
     Triage(TriageArgs),
-    /// Look for memory faults in code, before any crash
+    /// Look for memory faults in code, or see whether a job will fit, before any crash
     Check {
-        /// Python files, notebooks or folders
+        /// Python files, notebooks, folders, or a job's configurations and launch script
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
     },

@@ -1,19 +1,24 @@
-//! `whyoom check`: looks for memory faults in code, before any crash.
+//! `whyoom check`: looks for memory faults in code and settings, before any crash.
 
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use indexmap::IndexSet;
 use rayon::prelude::*;
 
+use super::error::CliError;
+use super::settings::Settings;
 use super::{sources, workers};
+use crate::config::Format;
 use crate::diagnose::Job;
 use crate::input::Input;
 use crate::place::Place;
 use crate::report::{Cause, SCHEMA_VERSION};
+use crate::script::Program;
 use crate::source::tree::{Reached, Tree};
-use crate::{InputError, Report, Rules, scan, source};
+use crate::{Evidence, InputError, Report, Rules, scan, source};
 
 /// What one file shows when it is taken as the program.
 struct Checked {
@@ -80,6 +85,41 @@ pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
     risks.retain(|risk| place(risk).is_none_or(|at| seen.insert((risk.id.clone(), at))));
     let notes = IndexSet::<String>::from_iter(notes).into_iter().collect();
     Ok(Report { schema_version: SCHEMA_VERSION, risks, notes, ..Report::default() })
+}
+
+/// Whether a path is a configuration or a launch script.
+pub fn is_set_up(path: &Path) -> bool {
+    Format::of_name(&sources::display(path)).is_some_and(|format| format != Format::Python) && !path.is_dir()
+}
+
+/// Takes all `paths` together as one job, to see whether it will fit. Those that are `code` are checked as usual too.
+pub fn job(paths: &[PathBuf], code: &[PathBuf], settings: &Settings) -> Result<Report, CliError> {
+    let read = |paths: &[PathBuf]| {
+        let mut evidence = Evidence::default();
+        sources::attach(&mut evidence, paths, &OnceLock::new()).map(|()| evidence)
+    };
+    let started = started(&settings.complete(read(paths)?)?, &[paths, &settings.sources].concat());
+    let job = settings.diagnose(read(&[paths, started.as_slice()].concat())?)?;
+    let mut report = if code.is_empty() { Report::default() } else { check(code, &settings.rules)? };
+    let is_over = job.estimate.as_ref().is_some_and(|estimate| estimate.fits == Some(false));
+    let mut risks = job.risks;
+    // Each file was checked with all that it imports, which shows more of it.
+    risks.retain(|risk| code.is_empty() || is_over && report.risks.iter().all(|known| known.id != risk.id));
+    risks.append(&mut report.risks);
+    let notes =
+        IndexSet::<String>::from_iter(job.notes.into_iter().chain(report.notes)).into_iter().collect();
+    Ok(Report { schema_version: SCHEMA_VERSION, risks, notes, estimate: job.estimate, ..Report::default() })
+}
+
+/// The script in one of the `folders` that the job's command starts, unless code was named.
+fn started(evidence: &Evidence, folders: &[PathBuf]) -> Option<PathBuf> {
+    let job = Some(Job::read(&evidence.inputs)).filter(|job| job.program.listings.is_empty())?;
+    let Program::Python(script) = job.main_facts().used.likely().launch.clone()?.program else { return None };
+    let within = |folder: &PathBuf| {
+        let path = folder.join(&*script);
+        (path.is_file() && path.canonicalize().ok()?.starts_with(folder.canonicalize().ok()?)).then_some(path)
+    };
+    folders.iter().filter(|folder| folder.is_dir()).find_map(within)
 }
 
 /// These run models on toy inputs, and leave autograd on without harm.

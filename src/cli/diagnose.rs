@@ -29,16 +29,21 @@ pub fn logs(args: &LogArgs, settings: &Settings) -> Result<ExitCode, CliError> {
     Ok(gate::status(settings.gate.fails_on_logs(&report)))
 }
 
-/// Looks for memory faults in code.
+/// Looks for memory faults in code, and says whether a job will fit.
 pub fn code(paths: &[PathBuf], args: &CommonArgs, settings: &Settings) -> Result<ExitCode, CliError> {
-    if !args.source.is_empty() || !args.fact.is_empty() || !args.good.is_empty() {
+    let (set_ups, code): (Vec<PathBuf>, Vec<PathBuf>) =
+        paths.iter().cloned().partition(|path| check::is_set_up(path));
+    let is_one_job = !set_ups.is_empty() || !args.fact.is_empty();
+    if !args.good.is_empty() || !args.source.is_empty() && !is_one_job {
         return Err(CliError::Usage(
-            "check reads only its PATHs; --good, --source and --fact go with a log".to_owned(),
+            "check reads only its PATHs; --good goes with a log, and --source with a configuration or --fact"
+                .to_owned(),
         ));
     }
     settings.without_baseline()?;
     settings.spare(paths)?;
-    let mut report = check::check(paths, &settings.rules)?;
+    let mut report =
+        if is_one_job { check::job(paths, &code, settings)? } else { check::check(paths, &settings.rules)? };
     settings.gate.drop_ignored_risks(&mut report);
     output::emit_with(settings, Stream::Stdout, |format, options| {
         render(&report, format, &Options { code_only: true, ..options.clone() })

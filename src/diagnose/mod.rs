@@ -75,6 +75,7 @@ impl<'a> Job<'a> {
                 .map(snapshots::describe)
                 .collect(),
             changes,
+            estimate: main.estimate.take(),
             ..Report::default()
         };
         match self.findings.incidents.split_first() {

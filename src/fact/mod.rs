@@ -1,5 +1,6 @@
 //! Named, typed facts that cite their evidence, and the expressions that read them. Knows no input and no cause.
 
+pub mod cards;
 mod catalogue;
 mod cite;
 mod expr;

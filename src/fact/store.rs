@@ -105,9 +105,11 @@ impl Facts {
 
     /// Records a fact that follows from others, citing their lines.
     pub fn derive(&mut self, name: &'static str, value: Value, from: &[&str]) {
-        let cites: Vec<Cite> =
-            from.iter().filter_map(|name| self.get(name)).flat_map(|f| f.cites.clone()).collect();
-        self.set(name, value, cites);
+        self.set(name, value, self.cites_of(from));
+    }
+
+    pub fn cites_of(&self, names: &[&str]) -> Vec<Cite> {
+        names.iter().filter_map(|name| self.get(name)).flat_map(|fact| fact.cites.clone()).collect()
     }
 
     pub fn get(&self, name: &str) -> Option<&Fact> {

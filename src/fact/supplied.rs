@@ -5,11 +5,12 @@ use nom::combinator::all_consuming;
 
 use super::cite::Spot;
 use super::vocabulary::{self, DOMAINS};
-use super::{Facts, Kind, Value};
+use super::{Fact, Facts, Kind, Value, cards};
 use crate::size;
 
 /// No count in a training job comes near this, and products of a few such stay exact enough.
 const MAX_NUMBER: f64 = 1e15;
+const SUPPLIED: &str = "supplied";
 
 /// A supplied fact with an unknown name or a bad value.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -32,13 +33,20 @@ impl Supplied {
     }
 
     pub fn record(&self, facts: &mut Facts) {
-        facts.set(self.name, self.value.clone(), [Spot::Entry("supplied".into())]);
+        facts.set(self.name, self.value.clone(), [Spot::Entry(SUPPLIED.into())]);
+    }
+}
+
+impl Fact {
+    pub fn is_supplied(&self) -> bool {
+        matches!(&self.cites[..], [cite] if cite.spot == Spot::Entry(SUPPLIED.into()))
     }
 }
 
 fn read_fact(name: &str, text: &str) -> Result<(&'static str, Value), FactError> {
     let text = text.replace(char::is_whitespace, " ");
     let (name, text) = (name.trim().to_ascii_lowercase().replace('-', "_"), text.trim());
+    let name = if name == "card" { "capacity".to_owned() } else { name };
     let kind = vocabulary::kind(&name).map_err(FactError)?;
     let name = vocabulary::list().map(|(known, _)| known).find(|known| *known == name).unwrap_or_default();
     let domain = DOMAINS.get(name);
@@ -53,10 +61,11 @@ fn read_fact(name: &str, text: &str) -> Result<(&'static str, Value), FactError>
                 format!("a whole number from {least} up")
             }),
         ),
-        Kind::Size => (
-            all_consuming(size::size).parse(text).ok().map(|(_, bytes)| Value::size(bytes)),
-            "a size with its unit, such as 24GiB".to_owned(),
+        Kind::Size if name == "capacity" => (
+            bytes(text).or_else(|| cards::capacity(text)).map(Value::size),
+            "a size with its unit, such as 24GiB, or a well-known card, such as RTX4090".to_owned(),
         ),
+        Kind::Size => (bytes(text).map(Value::size), "a size with its unit, such as 24GiB".to_owned()),
         Kind::Text if domain.is_some_and(|domain| !domain.choices.is_empty()) => {
             let choice = text.to_ascii_lowercase();
             vocabulary::check_choice(name, &choice).map_err(FactError)?;
@@ -68,6 +77,10 @@ fn read_fact(name: &str, text: &str) -> Result<(&'static str, Value), FactError>
         }
     };
     Ok((name, value.ok_or_else(|| FactError(format!("`{name}` must be {wanted}, not `{text}`")))?))
+}
+
+fn bytes(text: &str) -> Option<u64> {
+    all_consuming(size::size).parse(text).ok().map(|(_, bytes)| bytes)
 }
 
 fn flag(text: &str) -> Option<Value> {
@@ -102,6 +115,7 @@ mod tests {
         assert_eq!(amount("model.parameters", "1.3B").1, Some(1.3e9));
         assert_eq!(amount("model.vocabulary", "128,256").1, Some(128_256.0));
         assert_eq!(amount("capacity", "24\u{a0}GiB").1, Some((24u64 << 30) as f64));
+        assert_eq!(amount("card", "RTX 4090"), ("capacity", Some((24u64 << 30) as f64)));
         assert_eq!(amount("capacity", "24 GB").1, Some((24u64 << 30) as f64));
     }
 

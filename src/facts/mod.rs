@@ -23,10 +23,11 @@ use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
 use crate::place::Place;
 use crate::progress::{Survey, trend};
-use crate::report::{Gpu, Holder, ModuleCall, Statement, TensorMatch, Trend};
+use crate::report::{Estimate, Gpu, Holder, ModuleCall, Statement, TensorMatch, Trend};
 use crate::said::Terms;
 use crate::settings::{self, Settings};
 use crate::setup;
+use crate::sizing;
 use crate::source::Program;
 use crate::tensor;
 
@@ -47,6 +48,7 @@ pub struct Gathered {
     pub trend: Option<Trend>,
     pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
+    pub estimate: Option<Estimate>,
 }
 
 /// A fact keeps its first value, so what the user supplies replaces what would be read or worked out.
@@ -76,7 +78,7 @@ pub fn gather<'a>(
     survey.modules.retain(|module| is_current(&module.line.place));
     launch::record(&survey, frames, &mut settings, &mut facts);
     model::record(&survey, &is_current, &mut settings, &mut facts);
-    let (used, notes) = setup::record(inputs, scene, program, &mut settings);
+    let (used, mut notes) = setup::record(inputs, scene, program, &mut settings);
     summary::record(scene, failure, &mut facts);
     code::record_text(program, &is_current, &mut facts);
     let sites = code::derive(program, frames, &mut settings, &mut facts);
@@ -103,6 +105,17 @@ pub fn gather<'a>(
     let seen = probe.as_ref().map(Probe::seen).unwrap_or_default();
     let tensor =
         failure.and_then(|failure| tensor::record(scene, &survey.modules, &seen, failure, &mut facts));
+    let job = sizing::Job {
+        program,
+        frames,
+        modules: &survey.modules,
+        settings: &settings,
+        tree: used.likely().tree.as_ref(),
+    };
+    let estimate = match failure {
+        Some(_) => sizing::after_failure(&job, &mut facts),
+        None => sizing::before_run(&job, &mut facts).map_err(|note| notes.push(note)).unwrap_or_default(),
+    };
     Gathered {
         facts,
         settings,
@@ -118,5 +131,6 @@ pub fn gather<'a>(
         trend,
         gpus,
         tensor,
+        estimate,
     }
 }

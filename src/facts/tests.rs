@@ -254,7 +254,7 @@ fn sizes_a_known_model() {
     );
     check(
         &crash("Namespace(model='Llama-2-7b-hf', optim='adamw', load_in_4bit=True)"),
-        "model.weights=3.14 GiB; model.optimizer_state=unknown",
+        "model.weights=3.69 GiB; model.optimizer_state=unknown",
     );
 }
 
@@ -398,7 +398,7 @@ fn a_printed_configuration_gives_the_size() {
 
 #[test]
 fn a_name_tells_how_the_weights_are_stored_and_what_comes_with_them() {
-    check(&crash("model_name: Qwen/Qwen3-32B-AWQ\ndtype: bfloat16"), "model.bits=4; model.weights=15.26 GiB");
+    check(&crash("model_name: Qwen/Qwen3-32B-AWQ\ndtype: bfloat16"), "model.bits=4; model.weights=18.34 GiB");
     for (name, bits) in [
         ("Qwen2.5-7B-GPTQ-Int8", "8"),
         ("DeepSeek-R1-w4a8", "4"),

@@ -5,12 +5,15 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::set_up::Style;
 use crate::fact::{Facts, Value};
 use crate::literal;
+use crate::settings::names::plain;
 use crate::table::table;
 
 #[derive(Deserialize)]
 struct Table {
+    styles: Vec<(Style, String)>,
     family: Vec<Family>,
 }
 
@@ -138,6 +141,13 @@ pub fn short_name(path: &str) -> &str {
 pub fn published_format(name: &str) -> Option<&'static str> {
     let name = Name::new(name);
     name.family()?.published.as_deref().filter(|_| !name.words.contains(" 16 "))
+}
+
+/// How the blocks of a model with this name, or of this `model_type`, are built.
+pub fn style(name: &str) -> Option<Style> {
+    let name = plain(name);
+    let is_named = |words: &str| words.split_whitespace().any(|word| name.contains(word));
+    TABLE.styles.iter().find(|(_, words)| is_named(words)).map(|(style, _)| *style)
 }
 
 /// The vocabularies of the families that a `modeling_X.py` of transformers serves.

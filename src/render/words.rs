@@ -1,10 +1,10 @@
 //! The phrases that formats share, free of any markup.
 
 use crate::report::{
-    Advice, Cause, Change, Claim, Confidence, Event, Fix, Holder, HolderKind, Incident, Location, ModuleCall,
-    NextStep, Outcome, Question, Report, Snapshot, Summary, Trend, Unconfirmed,
+    Advice, Cause, Change, Claim, Confidence, Estimate, Event, Fix, Holder, HolderKind, Incident, Location,
+    ModuleCall, NextStep, Outcome, Question, Report, Snapshot, Summary, Trend, Unconfirmed,
 };
-use crate::size::{show, show_count, show_shape};
+use crate::size::{show, show_count, show_roughly, show_shape};
 
 /// More lines than this are cited as the span from the first to the last.
 const MOST_LINES_LISTED: usize = 3;
@@ -341,6 +341,33 @@ pub fn undecided(causes: &[Cause]) -> &'static str {
         1 => "Can't tell yet: there is one candidate, on weak evidence",
         _ => "Can't tell yet: the input fits more than one cause",
     }
+}
+
+/// Beside a crash, the estimate is a detail.
+pub fn shown_estimate(report: &Report, verbose: bool) -> Option<&Estimate> {
+    report
+        .estimate
+        .as_ref()
+        .filter(|_| verbose || report.incidents.is_empty() && report.unconfirmed.is_none())
+}
+
+pub fn estimate_title(estimate: &Estimate) -> String {
+    format!("Estimate for one GPU: {}", clip(&estimate.subject, 200))
+}
+
+/// The parts that take any memory.
+pub fn estimate_parts(estimate: &Estimate) -> Vec<String> {
+    let parts = [
+        ("weights", estimate.weights),
+        ("gradients", estimate.gradients),
+        ("optimizer state", estimate.optimizer),
+        ("activations", estimate.activations),
+        ("logits", estimate.logits),
+        ("KV cache", estimate.kv_cache),
+        ("buffers", estimate.buffers),
+    ];
+    let taken = parts.into_iter().filter(|(_, bytes)| *bytes > 0);
+    taken.map(|(label, bytes)| format!("{label} {}", show_roughly(bytes))).collect()
 }
 
 /// The one sentence for a report without an incident.

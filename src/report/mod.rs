@@ -36,6 +36,7 @@ macro_rules! report_types {
 mod cause;
 mod change;
 mod edit;
+mod estimate;
 mod incident;
 mod memory;
 mod snapshot;
@@ -43,6 +44,7 @@ mod snapshot;
 pub use cause::*;
 pub use change::*;
 pub use edit::*;
+pub use estimate::*;
 pub use incident::*;
 pub use memory::*;
 pub use snapshot::*;
@@ -65,6 +67,8 @@ report_types! {
         pub risks: Vec<Cause>,
         /// What differs from the run that worked and bears on memory, weightiest first.
         pub changes: Vec<Change>,
+        /// What the job should need on one GPU, if its settings or its code say enough.
+        pub estimate: Option<Estimate>,
         /// A crash that the input suggests, without a message that proves it. `risks` holds its causes.
         pub unconfirmed: Option<Unconfirmed>,
         /// What was understood of the asker's own words.

@@ -69,8 +69,7 @@ impl Lexicon {
             language.scales.iter().for_each(|(entry, &scale)| add(entry, "scale", Some(scale)));
             lexicon.stemmers.extend(stemmer);
         }
-        let cards: BTreeMap<u32, &str> = table!("cards");
-        for (memory, names) in cards {
+        for (memory, names) in crate::fact::cards::table() {
             names.split(',').for_each(|name| lexicon.add(name, None, ("card", Some(memory.into()))));
         }
         Self { known_stems: lexicon.stems.values().cloned().collect(), ..lexicon }

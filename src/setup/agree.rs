@@ -97,7 +97,8 @@ pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, setting
             listed(names.iter().map(|name| (*name).to_owned()).collect(), " or ")
         )),
     }
-    candidates.pop().filter(|_| candidates.is_empty() && !is_guess).map(|only| only.used).unwrap_or_default()
+    let used = candidates.pop().filter(|_| candidates.is_empty()).map(|only| only.used).unwrap_or_default();
+    if is_guess { Used { guess: Some(used.into()), ..Used::default() } } else { used }
 }
 
 /// What the run printed for a key.

@@ -185,6 +185,7 @@ impl<'a> Context<'_, 'a> {
                 launch: launch.cloned(),
                 tree: trees.into_iter().next().map(|(_, tree)| tree),
                 is_complete,
+                guess: None,
             },
         })
     }

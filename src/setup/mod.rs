@@ -31,6 +31,15 @@ pub struct Used {
     pub tree: Option<Node>,
     /// The command and all that it names were read, so what they do not set had its default.
     pub is_complete: bool,
+    /// All that, if nothing shows that the project's one command is the run's.
+    guess: Option<Box<Used>>,
+}
+
+impl Used {
+    /// Good enough to work out figures by, but not to change files by.
+    pub fn likely(&self) -> &Self {
+        self.guess.as_deref().unwrap_or(self)
+    }
 }
 
 /// `settings` holds what the log printed. Also returns notes for the user.

@@ -9,6 +9,7 @@ import type { Answer, Diagnosis, Input, Progress } from "./protocol.ts";
 import { Citations } from "./view/citations.ts";
 import { exampleList } from "./view/examples.ts";
 import type { Context } from "./view/parts.ts";
+import { cardQuestion } from "./view/estimate.ts";
 import { Questions } from "./view/questions.ts";
 import { findings, verdict } from "./view/report.ts";
 import { RuleBrowser } from "./view/rules.ts";
@@ -85,7 +86,7 @@ function showAnswer({ diagnosis, problems, refusedFacts }: Answer, inputs: Input
     show(part("findings"), findings(report, context));
     show(part("share"), share(diagnosis));
     statements.show(report.statements, context.citations);
-    questions.show((report.incidents[0] ?? report.unconfirmed)?.questions ?? [], refusedFacts);
+    questions.show((report.incidents[0] ?? report.unconfirmed)?.questions ?? cardQuestion(report), refusedFacts);
   }
   const heading = diagnosis && part("verdict").querySelector("h2")?.textContent;
   part("status").textContent = heading ?? "";

@@ -6,6 +6,7 @@ mod good;
 mod measured;
 mod platform;
 mod run;
+mod sizing;
 
 use super::Kind;
 
@@ -25,7 +26,7 @@ impl Spec {
 }
 
 pub fn specs() -> impl Iterator<Item = &'static Spec> {
-    [failure::SPECS, run::SPECS, platform::SPECS, measured::SPECS, code::SPECS, good::SPECS]
+    [failure::SPECS, run::SPECS, platform::SPECS, measured::SPECS, code::SPECS, good::SPECS, sizing::SPECS]
         .into_iter()
         .flatten()
 }

@@ -6,7 +6,7 @@ pub use self::escape::{block, code, prose};
 use super::words::{self, Diagnosis};
 use super::{Options, edits, scrub, text};
 use crate::config::Format;
-use crate::report::{Cause, Change, Claim, Fix, Incident, Question, Report};
+use crate::report::{Cause, Change, Claim, Estimate, Fix, Incident, Question, Report};
 
 /// GitHub takes 65,536 characters in a comment, and 1 MiB in a step's summary.
 const MOST_BYTES: usize = 60_000;
@@ -27,6 +27,7 @@ pub fn write(report: &Report, options: &Options) -> String {
     }
     report.incidents.iter().for_each(|incident| document.incident(incident));
     document.snapshots(report);
+    words::shown_estimate(report, options.verbose).iter().for_each(|estimate| document.estimate(estimate));
     let changed =
         |change: &Change| format!("- {}\n", with_citation(&change.text, &words::change_citation(change, "")));
     document.list(words::CHANGED, document.some(&report.changes).iter().map(changed));
@@ -154,6 +155,12 @@ impl Document<'_> {
             }
             self.list("", snapshot.reading.iter().map(|sentence| format!("- {}\n", prose(sentence))));
         }
+    }
+
+    fn estimate(&mut self, estimate: &Estimate) {
+        self.add(format!("### {}", prose(&words::estimate_title(estimate))));
+        self.add(format!("At most: {}.", words::estimate_parts(estimate).join(", ")));
+        self.list("", estimate.reading.iter().map(|sentence| format!("- {}\n", prose(sentence))));
     }
 
     fn tables(&mut self, report: &Report) {

@@ -4,7 +4,7 @@ use colored::Color;
 
 use super::page::{Page, Tone, cut_end, cut_start};
 use crate::render::words;
-use crate::report::{Gpu, Holder, MemoryAccount, MemoryPart, PartKind, Summary, Trend};
+use crate::report::{Estimate, Gpu, Holder, MemoryAccount, MemoryPart, PartKind, Summary, Trend};
 use crate::size::show;
 
 const LONGEST_BAR: usize = 60;
@@ -180,6 +180,13 @@ pub fn gpus(page: &mut Page, gpus: &[Gpu]) {
             &text,
         );
     }
+}
+
+pub fn estimate(page: &mut Page, estimate: &Estimate) {
+    page.gap();
+    page.paragraph("", Tone::Heading, &words::estimate_title(estimate));
+    page.paragraph(&page.label("at most"), Tone::Plain, &words::estimate_parts(estimate).join(", "));
+    estimate.reading.iter().for_each(|sentence| page.paragraph("  - ", Tone::Plain, sentence));
 }
 
 /// The last `memory_summary()` table of each device.

@@ -75,6 +75,9 @@ fn without_failure(page: &mut Page, report: &Report, options: &Options) {
     }
     snapshot::all(page, report);
     changes(page, &report.changes, "");
+    if let Some(estimate) = words::shown_estimate(report, page.verbose) {
+        memory::estimate(page, estimate);
+    }
     memory::summaries(page, &report.summaries);
     if let Some(trend) = report.trend.as_ref().filter(|_| page.verbose || !report.summaries.is_empty()) {
         page.gap();
@@ -119,6 +122,7 @@ fn with_failure(page: &mut Page, report: &Report) {
         }
     }
     if page.verbose {
+        report.estimate.iter().for_each(|estimate| memory::estimate(page, estimate));
         memory::summaries(page, &report.summaries);
         report.risks.iter().for_each(|risk| cause::risk(page, risk, ""));
     } else if !report.risks.is_empty() {

@@ -4,6 +4,7 @@ import type { Change, Incident, Report, Unconfirmed } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { foldedCause } from "./cause.ts";
 import { particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
+import { estimate } from "./estimate.ts";
 import { gpus } from "./gpus.ts";
 import { incidentFindings, incidentVerdict, OUTCOMES } from "./incident.ts";
 import { type Context, card, folded, prose } from "./parts.ts";
@@ -38,6 +39,7 @@ export function findings(report: Report, context: Context): Child {
       ),
     first && incidentFindings(first, context),
     snapshots(report, context.words),
+    estimate(report, context.words),
     others.length > 0 && card("Other memory failures", ...others.map((other) => foldedIncident(other, context))),
     unconfirmed && reasons(rankingOf(unconfirmed, report, context), null, context),
     !unconfirmed &&
@@ -64,7 +66,7 @@ function foldedIncident(incident: Incident, context: Context): HTMLElement {
 }
 
 function noFailure(
-  { risks, summaries, snapshots, last_exception: exception }: Report,
+  { risks, summaries, snapshots, estimate, last_exception: exception }: Report,
   { citations, words }: Context,
 ): HTMLElement {
   const ending =
@@ -73,7 +75,7 @@ function noFailure(
       ["It ends with another error: ", h("code", "", [exception.name, exception.message].filter(Boolean).join(": "))],
       [{ ...exception, part: "output" }],
     );
-  const nothingToShow = !exception && risks.length === 0 && summaries.length + snapshots.length === 0;
+  const nothingToShow = !exception && !estimate && risks.length === 0 && summaries.length + snapshots.length === 0;
   return h(
     "div",
     "card verdict",

@@ -1,0 +1,86 @@
+//! How large a job may be: after a crash, to size its fixes, and before a run, to say whether it will fit.
+//!
+//! A `demand` is a step's memory at any size. The `job` has it from a `rehearsal` of the code or of a `printed` network,
+//! or from the model of a transformer. `anchor` ties it to a crash, `advice` and `savings` turn it into facts, and
+//! `forecast` into the report's estimate.
+
+mod advice;
+mod anchor;
+mod demand;
+mod draft;
+mod forecast;
+mod given;
+mod job;
+mod printed;
+mod rehearsal;
+mod savings;
+
+use self::advice::Advisor;
+use self::anchor::Crash;
+use self::demand::Demand;
+use self::draft::Draft;
+use self::forecast::Forecast;
+pub use self::job::Job;
+use crate::fact::{Facts, Value, cards};
+use crate::report::Estimate;
+
+/// Records the advice for a job that ran out of memory.
+pub fn after_failure(job: &Job<'_>, facts: &mut Facts) -> Option<Estimate> {
+    let crash = Crash::of(facts);
+    let traced =
+        crash.as_ref().and_then(|crash| job.rehearsed(crash, facts).or_else(|| job.modelled(crash, facts)));
+    let mut draft = Draft::on(facts);
+    let is_evaluation = facts.get("eval_batch").is_some() && facts.holds("run.evaluating");
+    match &crash {
+        Some(crash) => {
+            let demand = traced.clone().unwrap_or_else(|| crash.demand(facts));
+            advise(&demand, crash.room, crash.needed(), is_evaluation, &mut draft);
+        }
+        None => Advisor { demand: None, is_evaluation }.record(&mut draft),
+    }
+    let forecast = match traced.filter(|demand| demand.is_sure) {
+        Some(demand) => Some(Forecast::exact(demand, is_evaluation)),
+        None => job.modelled_ahead(facts, false).ok(),
+    };
+    let room = crash.map(|crash| crash.room).or_else(|| forecast.as_ref()?.room(facts));
+    let estimate = forecast.map(|forecast| forecast.estimate(room, true, facts));
+    record(draft.finish(), facts);
+    estimate
+}
+
+/// Says whether a job will fit. The error is a note for a user who named a card, and so expects an answer.
+pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Option<Estimate>, String> {
+    let supplied = |name| facts.get(name).is_some_and(|fact| fact.is_supplied());
+    let is_asked = supplied("capacity") || supplied("card.name");
+    if let Some(bytes) = facts.text("card.name").filter(|_| is_asked).and_then(cards::capacity) {
+        facts.derive("capacity", Value::size(bytes), &["card.name"]);
+    }
+    let rehearsed = (is_asked || job.tree.is_some()).then(|| job.rehearsed_ahead(facts)).flatten();
+    let forecast = rehearsed.map_or_else(|| job.modelled_ahead(facts, is_asked), Ok);
+    let room = forecast.as_ref().ok().and_then(|forecast| forecast.room(facts));
+    let mut draft = Draft::on(facts);
+    let estimate = forecast.as_ref().ok().map(|forecast| forecast.estimate(room, false, facts));
+    match forecast.as_ref().ok().zip(room) {
+        Some((forecast, room)) => {
+            forecast.record(room, &mut draft);
+            advise(&forecast.likely, room, 0.0, forecast.is_evaluation, &mut draft);
+        }
+        None => Advisor { demand: None, is_evaluation: false }.record(&mut draft),
+    }
+    record(draft.finish(), facts);
+    match forecast {
+        Err(lack) if is_asked => Err(format!("There is no estimate: {lack}.")),
+        _ => Ok(estimate),
+    }
+}
+
+/// `seen` is what the step is known to have needed.
+fn advise(demand: &Demand, room: f64, seen: f64, is_evaluation: bool, facts: &mut Draft<'_>) {
+    Advisor { demand: Some((demand, room)), is_evaluation }.record(facts);
+    savings::record_gap(demand, room, seen, is_evaluation, facts);
+    savings::record(demand, facts);
+}
+
+fn record(found: draft::Found, facts: &mut Facts) {
+    found.into_iter().for_each(|(name, fact)| facts.set(name, fact.value, fact.cites));
+}

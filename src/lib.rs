@@ -46,6 +46,7 @@ mod scan;
 mod script;
 mod settings;
 mod setup;
+mod shape;
 mod site;
 mod size;
 mod sizing;

@@ -26,13 +26,21 @@ pub fn contains(text: &str, part: &str) -> bool {
     text.as_bytes().windows(part.len()).any(|window| starts_with(window, part))
 }
 
-/// As `str::find` for a constant, with a finder that is built once.
-macro_rules! find {
-    ($text:expr, $part:expr) => {{
+/// A finder for a constant, which is built once.
+macro_rules! finder {
+    ($part:expr) => {{
         use memchr::memmem::Finder;
         static FINDER: std::sync::LazyLock<Finder> = std::sync::LazyLock::new(|| Finder::new($part));
-        FINDER.find($text.as_bytes())
+        &*FINDER
     }};
+}
+pub(crate) use finder;
+
+/// As `str::find` for a constant.
+macro_rules! find {
+    ($text:expr, $part:expr) => {
+        $crate::literal::finder!($part).find($text.as_bytes())
+    };
 }
 pub(crate) use find;
 

@@ -12,6 +12,11 @@ use regex_syntax::ast::parse::Parser;
 use regex_syntax::ast::{Ast, RepetitionKind};
 use serde::Deserialize;
 
+use crate::shape;
+
+/// A shorter text is searched sooner than its repeated lines are found.
+const WORTH_THINNING: usize = 4 << 10;
+
 /// A lazily compiled ASCII regex. `^` and `$` match at line ends; a leading `(?i)` ignores case.
 #[derive(Debug, Deserialize)]
 #[serde(from = "String")]
@@ -45,15 +50,33 @@ enum Need {
 pub struct Haystack {
     text: String,
     lower: OnceLock<String>,
+    /// Without its repeated lines, if that is much shorter.
+    thinned: OnceLock<Option<Box<Haystack>>>,
 }
 
 impl Haystack {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), lower: OnceLock::new() }
+        Self { text: text.into(), ..Self::default() }
     }
 
     pub fn text(&self) -> &str {
         &self.text
+    }
+
+    fn searched(&self, ignore_case: bool) -> &str {
+        if ignore_case { self.lower.get_or_init(|| self.text.to_ascii_lowercase()) } else { &self.text }
+    }
+
+    /// A shorter text that holds the literal only if this one does.
+    fn thinned_for(&self, literal: &str) -> Option<&Self> {
+        let thin = || {
+            let distinct = (self.text.len() >= WORTH_THINNING).then(|| shape::distinct_lines(&self.text))?;
+            (distinct.len() <= self.text.len() / 2).then(|| Box::new(Self::new(distinct)))
+        };
+        self.thinned
+            .get_or_init(thin)
+            .as_deref()
+            .filter(|_| !literal.bytes().any(|byte| byte.is_ascii_digit()))
     }
 }
 
@@ -137,15 +160,22 @@ impl Branch {
     }
 
     fn lines<'a>(&'a self, haystack: &'a Haystack) -> impl Iterator<Item = usize> + 'a {
-        let text = haystack.text();
-        let searched =
-            if self.ignore_case { haystack.lower.get_or_init(|| text.to_ascii_lowercase()) } else { text };
+        let (text, searched) = (haystack.text(), |it: &'a Haystack| it.searched(self.ignore_case));
         let finder = self.finder.get_or_init(|| Box::new(Finder::new(&self.literal).into_owned()));
+        let is_absent = haystack
+            .thinned_for(&self.literal)
+            .is_some_and(|it| finder.find(searched(it).as_bytes()).is_none());
+        let has = move |literal: &str| {
+            searched(haystack.thinned_for(literal).unwrap_or(haystack)).contains(literal)
+        };
         let (mut from, mut is_possible) = (0, self.is_literal);
         std::iter::from_fn(move || {
+            if is_absent {
+                return None;
+            }
             loop {
-                let hit = from + finder.find(searched.as_bytes().get(from..)?)?;
-                is_possible = is_possible || self.need.is_met(&|literal| searched.contains(literal));
+                let hit = from + finder.find(searched(haystack).as_bytes().get(from..)?)?;
+                is_possible = is_possible || self.need.is_met(&has);
                 if !is_possible {
                     return None;
                 }
@@ -267,6 +297,18 @@ mod tests {
         let haystack = Haystack::new("a 1\nb x\nb 2\n");
         assert_eq!(Pattern::new(r"^b \d|^a").lines(&haystack), [0, 8]);
         assert_eq!(Pattern::new(r"b \d").first_line(&haystack), Some(8));
+    }
+
+    #[test]
+    fn a_repeated_line_is_found_by_its_words_and_by_its_figures() {
+        let text: String = (100..1000).map(|step| format!("Step {step} done\n")).collect();
+        let haystack = Haystack::new(text);
+        assert_eq!(haystack.thinned_for("done").map(Haystack::text), Some("Step 100 done\n"));
+        assert_eq!(Pattern::new("(?i)step").lines(&haystack).len(), 900);
+        for source in ["Step 102", r"Step\s+102", r"Step \d0[2] done"] {
+            assert_eq!(Pattern::new(source).first_line(&haystack), Some(28), "{source}");
+        }
+        assert_eq!(Pattern::new("failed|Step 1000").first_line(&haystack), None);
     }
 
     proptest! {

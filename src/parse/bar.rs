@@ -7,6 +7,7 @@ use nom::combinator::value;
 use nom::{IResult, Parser};
 
 use crate::parse::words::Stems;
+use crate::shape::by_shape;
 
 /// One drawing of a bar.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,11 +33,16 @@ impl Bar<'_> {
 
 /// The last bar on a line.
 pub fn bar(line: &str) -> Option<Bar<'_>> {
-    let bytes = line.as_bytes();
-    memchr::memrchr2_iter(b'/', b'[', bytes).take(64).find_map(|at| match bytes[at] {
-        b'/' => with_total(line, at),
-        _ => without_total(line, at),
-    })
+    bar_at(line, by_shape!(line, locate => Option<usize>)?)
+}
+
+/// The slash in a bar's count, or the bracket behind a count without a total.
+fn locate(line: &str) -> Option<usize> {
+    memchr::memrchr2_iter(b'/', b'[', line.as_bytes()).take(64).find(|&at| bar_at(line, at).is_some())
+}
+
+fn bar_at(line: &str, at: usize) -> Option<Bar<'_>> {
+    if line.as_bytes()[at] == b'/' { with_total(line, at) } else { without_total(line, at) }
 }
 
 /// `37%|███▋      | 370/1000 [02:11<03:43,  2.82it/s]`

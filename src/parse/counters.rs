@@ -5,19 +5,38 @@ use crate::parse::tick::{Count, Stage, Tick};
 use crate::parse::words::{
     BLANKS, Lower, Word, contains_any, names_evaluation, out_of, starts_with_any, words,
 };
+use crate::shape::by_shape;
 
 /// What the words of a line and the numbers behind them add up to.
-#[derive(Default)]
-pub struct Counters<'a> {
-    pub tick: Tick<'a>,
+#[derive(Clone, Default)]
+pub struct Counters {
+    pub tick: Tick<'static>,
     /// A counter stands at the front of the line, or has a name that only progress lines use.
     pub announced: bool,
     /// How often True, False or None occur: they mark a dump of options.
     pub keywords: usize,
+    /// How many bytes before the line's end the epoch, the step and the repeat start.
+    epoch_at: Option<usize>,
+    step_at: Option<usize>,
+    repeat_at: Option<(usize, bool)>,
 }
 
-impl<'a> Counters<'a> {
-    pub fn of(line: &'a str) -> Self {
+impl Counters {
+    pub fn of(line: &str) -> Self {
+        let mut counters = by_shape!(line, Counters::locate => Counters);
+        let read = |at: usize| {
+            let (_, (value, total)) = out_of(&line[line.len() - at..]).ok()?;
+            Some(Count { value, total: total.filter(|&total| total >= value) })
+        };
+        counters.tick.epoch = counters.epoch_at.and_then(read).map(|count| count.value);
+        counters.tick.step = counters.step_at.and_then(read);
+        counters.tick.repeat =
+            counters.repeat_at.and_then(|(at, has_ended)| Some((read(at)?.value, has_ended)));
+        counters
+    }
+
+    /// All but the counters' values.
+    fn locate(line: &str) -> Self {
         let mut counters = Self::default();
         let mut about_evaluation = false;
         for (position, word) in words(line).enumerate() {
@@ -26,7 +45,7 @@ impl<'a> Counters<'a> {
                 // A stage named behind a result belongs to the next result, not to the line.
                 if stage == Stage::SanityCheck {
                     counters.tick.stage = Some(stage);
-                } else if !(counters.tick.result || about_evaluation && counters.tick.step.is_some()) {
+                } else if !(counters.tick.result || about_evaluation && counters.step_at.is_some()) {
                     counters.tick.stage.get_or_insert(stage);
                 }
             }
@@ -44,44 +63,43 @@ impl<'a> Counters<'a> {
     }
 
     /// Takes `word` as a counter, if it is one.
-    fn count(&mut self, word: Word<'a>, value: &str, position: usize) -> bool {
-        let Ok((rest, (value, total))) = out_of(value) else { return false };
-        let count = Count { value, total: total.filter(|&total| total >= value) };
+    fn count(&mut self, word: Word<'_>, value: &str, position: usize) -> bool {
+        let Ok((rest, (_, total))) = out_of(value) else { return false };
+        let at = value.len();
         let fractional = decimals(rest) > 0;
         let assigned = word.after.trim_start_matches(['\'', '"', ' ']).starts_with(['=', ':']);
         let leads = position == 0 || position <= 3 && (!assigned || self.tick.stage.is_some());
         let is_heading = rest.starts_with([':', '.']) && !rest.contains(|c: char| c.is_ascii_digit());
-        let tick = &mut self.tick;
         match Lower::new(word.text).bytes() {
-            b"epoch" | b"ep" if tick.epoch.is_none() => {
-                (tick.epoch, tick.epochs_finished) = (Some(value), fractional);
+            b"epoch" | b"ep" if self.epoch_at.is_none() => {
+                (self.epoch_at, self.tick.epochs_finished) = (Some(at), fractional);
                 self.announced |= leads || total.is_some();
             }
             _ if fractional || word.before.ends_with(['/', '-']) && word.text != "global_step" => {
                 return false;
             }
             b"fold" | b"trial" | b"round" if leads => {
-                tick.repeat = Some((value, starts_with_any(rest, &[" finished", " pruned"])));
+                self.repeat_at = Some((at, starts_with_any(rest, &[" finished", " pruned"])));
                 self.announced = true;
             }
             // "Step 2: load the data" is a heading.
             b"step" if is_heading && rest.len() > 2 => return false,
             b"step" | b"iter" | b"iteration" | b"it" | b"itr" | b"global_step" | b"num_updates"
             | b"update" | b"episode" | b"batch_idx" | b"batch_num" | b"batch_id" | b"batch_index" => {
-                tick.step.get_or_insert(count);
+                self.step_at.get_or_insert(at);
                 self.announced |= leads || rest.starts_with(", skipped=");
             }
             b"batch" | b"steps" | b"iters" | b"batches"
-                if total.is_some() || tick.epoch.is_some() && position <= 3 =>
+                if total.is_some() || self.epoch_at.is_some() && position <= 3 =>
             {
-                tick.step.get_or_insert(count);
+                self.step_at.get_or_insert(at);
             }
             b"batch" | b"sample" | b"image" | b"document" | b"frame" | b"chunk" | b"item" | b"example"
             | b"request"
                 if total.is_some()
                     || position <= 1 && !assigned && starts_with_any(rest, &[":", " loss", " |"]) =>
             {
-                tick.step.get_or_insert(count);
+                self.step_at.get_or_insert(at);
                 self.announced = true;
             }
             _ => return false,

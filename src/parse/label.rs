@@ -5,6 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::words::{Lower, starts_with_any};
+use crate::shape::by_shape;
 use crate::text::{Label, Line, Writer};
 
 pub const MAX_LINE_BYTES: usize = 2000;
@@ -25,15 +26,20 @@ pub fn label(lines: &mut [Line], in_frame: &[bool]) {
             latest.insert(lines[other].writer.clone(), other);
             above = latest.get(&line.writer).copied();
         }
-        let is_code = is_statement(&line.text) || is_surely_code(unwrapped(&line.text));
+        let alone = by_shape!(&line.text, label_alone => Label);
         let text_at = |at: Option<usize>| at.and_then(|at| lines.get(at)).map_or("", |line| line.text.trim());
-        lines[at].label = match () {
-            () if in_frame[at] || is_code && is_echo(text_at(above), text_at(Some(at + 1))) => Label::Frame,
-            () if is_code => Label::Code,
-            () if is_prose(&line.text) => Label::Prose,
-            () => Label::Output,
-        };
+        let is_frame = in_frame[at] || alone == Label::Code && is_echo(text_at(above), text_at(Some(at + 1)));
+        lines[at].label = if is_frame { Label::Frame } else { alone };
         above = Some(at);
+    }
+}
+
+/// What a line is, whatever its neighbours.
+fn label_alone(text: &str) -> Label {
+    match () {
+        () if is_statement(text) || is_surely_code(unwrapped(text)) => Label::Code,
+        () if is_prose(text) => Label::Prose,
+        () => Label::Output,
     }
 }
 

@@ -92,7 +92,7 @@ fn is_chore(word: &str) -> bool {
 }
 
 fn from_bar<'a>(bar: &Bar<'a>) -> Tick<'a> {
-    let mut tick = Counters::of(bar.label).tick;
+    let mut tick: Tick<'a> = Counters::of(bar.label).tick;
     let name = words(bar.label).next().map_or("", |word| word.text);
     tick.step = None;
     tick.bar = Some((name, Count { value: bar.done, total: bar.total }));
@@ -156,7 +156,7 @@ fn logged(line: &str) -> Option<Tick<'_>> {
     if line.len() > 1000 || !line.bytes().any(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let Counters { mut tick, announced, keywords } = Counters::of(line);
+    let Counters { mut tick, announced, keywords, .. } = Counters::of(line);
     let has_result = tick.result || tick.evaluation_result;
     if tick.step.is_none() && (has_result || tick.stage.is_some() || tick.epoch.is_some()) {
         tick.step = bracketed_step(line, tick.epoch.is_some());
@@ -244,6 +244,8 @@ mod tests {
             (" iteration      370/    1000 | consumed samples:   94720 |", None, Some(370), Some(1000)),
             ("{'loss': '10.2', 'grad_norm': '1.219', 'epoch': '1.02'}", Some(1), None, None),
             ("step=10 loss=0.63071 nodes=10127", None, Some(10), None),
+            ("step=20 loss=0.51200 nodes=20254", None, Some(20), None),
+            ("Epoch [3/10], Step [80/600], Loss: 0.3127", Some(3), Some(80), Some(600)),
             ("step 30 l1 0.1412", None, Some(30), None),
             ("96/400 answered", None, Some(96), Some(400)),
         ] {

@@ -1,11 +1,14 @@
 //! Memory figures that a job prints as it runs, such as `max_mem: 9412M` or `Allocated: 1.4 GB`.
 
+use std::rc::Rc;
+
 use nom::character::complete::{char, one_of, satisfy, space0};
 use nom::combinator::{not, opt};
 use nom::sequence::{preceded, terminated};
 use nom::{IResult, Parser};
 
 use crate::parse::words::{BLANKS, Stems, contains_any, count, is_word_byte, starts_with_any};
+use crate::shape::by_shape;
 use crate::size::{GIB, MIB, UNIT_INITIALS, decimal, unit};
 
 /// What a figure measures, with the best witness of a leak first.
@@ -58,11 +61,30 @@ static SIGNS: Stems = Stems::new(&[
     "M]", "RAM",
 ]);
 
+/// A reading, and where its figure stands in the line.
+struct Located {
+    reading: Reading,
+    at: usize,
+}
+
 pub fn readings(line: &str) -> Vec<Reading> {
-    let mut readings = Vec::new();
     if line.len() > 1000 || !SIGNS.occur_in(line) || line.starts_with('|') && line.trim_end().ends_with('|') {
-        return readings;
+        return Vec::new();
     }
+    let mut located = by_shape!(line, locate => Rc<[Located]>);
+    // A device's number is in the label too.
+    if located.iter().any(|it| it.reading.device.is_some()) {
+        located = locate(line);
+    }
+    let read = |Located { reading, at }: &Located| {
+        let (_, (amount, _)) = figure(&line[*at..]).ok()?;
+        Some(Reading { amount, ..reading.clone() })
+    };
+    located.iter().filter_map(read).collect()
+}
+
+fn locate(line: &str) -> Rc<[Located]> {
+    let mut readings = Vec::new();
     let units = &[("(MB)", MIB), ("(MiB)", MIB), ("(GB)", GIB), ("(GiB)", GIB)];
     let line_unit = line.contains("B)").then(|| units.iter().find(|(name, _)| line.contains(name))).flatten();
     let (mut label_start, mut at, mut device) = (0, 0, None);
@@ -105,13 +127,16 @@ pub fn readings(line: &str) -> Vec<Reading> {
                 .split([' ', '_', '/'])
                 .any(|word| starts_with_any(word, &["ram", "cpu", "rss", "host", "system"]))
                 || line.contains("CPU Virtual Memory");
-            readings.push(Reading { quantity, label, amount, unit, device, host });
+            readings.push(Located {
+                reading: Reading { quantity, label, amount, unit, device, host },
+                at: start,
+            });
         }
     }
     if !readings.is_empty() && FOREIGN_LINES.occur_in(line) {
         readings.clear();
     }
-    readings
+    readings.into()
 }
 
 fn figure(input: &str) -> IResult<&str, (f64, Option<f64>)> {
@@ -240,6 +265,8 @@ mod tests {
             ("3769 MiB free out of 48676 MiB total", "Free 3769M"),
             ("allocated 1.5 GiB reserved 2 GiB", "Allocated 1.5G, Reserved 2G"),
             ("iter 0: cuda:0 15,711MiB, cuda:1 1107MiB", "Used 15711M@0, Used 1107M@1"),
+            ("iter 1: cuda:2 16,020MiB, cuda:3 2214MiB", "Used 16020M@2, Used 2214M@3"),
+            ("step=20 alloc_mb=9 peak_mb=4100", "Allocated 9M, Peak 4100M"),
             ("GPU memory: 1200MiB / 16000MiB", "Used 1200M"),
         ] {
             assert_eq!(read(line), expected, "{line}");

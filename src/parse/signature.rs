@@ -3,13 +3,14 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use aho_corasick::{AhoCorasick, MatchKind};
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use serde::Deserialize;
 
 use super::message::Failure;
 use crate::fact::Lines;
 use crate::pattern::Pattern;
 use crate::report::{Backend, Resource};
+use crate::shape::by_shape;
 use crate::size;
 use crate::table::table;
 use crate::text::Line;
@@ -21,8 +22,14 @@ const FIGURE_LINES: usize = 4;
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| table!("signatures"));
 
-static STEMS: LazyLock<Option<AhoCorasick>> =
-    LazyLock::new(|| AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(&TABLE.stems).ok());
+/// The stems that are words, which a line's shape shows, and those with a digit.
+static STEMS: LazyLock<[AhoCorasick; 2]> = LazyLock::new(|| {
+    let mut builder = AhoCorasick::builder();
+    // A DFA would take longer to build than most logs take to search.
+    builder.match_kind(MatchKind::LeftmostFirst).kind(Some(AhoCorasickKind::NoncontiguousNFA));
+    let stems = |wanted: bool| TABLE.stems.iter().filter(move |stem| stem.contains(is_digit) == wanted);
+    [false, true].map(|has_digit| builder.build(stems(has_digit)).expect("the stems are few"))
+});
 
 /// The file's header explains each key.
 #[derive(Debug, Deserialize)]
@@ -177,10 +184,16 @@ impl Figures {
 /// Whether the line deserves a closer look. Memory columns and the digits of a loss, which are on
 /// every line of some logs, do not count.
 pub fn has_stem(text: &str) -> bool {
-    let Some(stems) = STEMS.as_ref() else { return true };
+    by_shape!(text, |shape| has_any(&STEMS[0], shape) => bool) || has_any(&STEMS[1], text)
+}
+
+fn is_digit(c: char) -> bool {
+    c.is_ascii_digit()
+}
+
+fn has_any(stems: &AhoCorasick, text: &str) -> bool {
     stems.find_iter(text).any(|stem| {
         let (before, after) = (&text[..stem.start()], &text[stem.end()..]);
-        let is_digit = |c: char| c.is_ascii_digit();
         match &text[stem.range()] {
             "emory" => !after.trim_start_matches([':', '=', ' ']).starts_with(is_digit),
             stem if stem.ends_with(is_digit) => {

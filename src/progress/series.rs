@@ -1,6 +1,6 @@
 //! Sorts a log's memory figures into series, and picks the one that says most.
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 use super::history::Position;
 use super::survey::Survey;
@@ -106,16 +106,15 @@ fn spread_evenly(points: &mut Vec<Point<'_>>) {
     }
 }
 
-fn collect<'a>(survey: &Survey<'_, 'a>) -> Vec<Series<'a>> {
-    let (mut all, mut index): (Vec<Series<'a>>, _) = (Vec::new(), HashMap::new());
+fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
+    let (mut all, mut index): (Vec<Series<'a>>, _) = (Vec::new(), FxHashMap::default());
     let gaps: Vec<usize> =
         (0..survey.scene.lines.len()).filter(|&at| survey.scene.lines[at].after_gap).collect();
     let mut add =
-        |at: usize, label: &'_ str, (quantity, host, device): (Quantity, bool, Option<u32>), bytes: f64| {
+        |at: usize, label: &'s str, (quantity, host, device): (Quantity, bool, Option<u32>), bytes: f64| {
             let line = survey.scene.lines[at];
-            let slot = *index
-                .entry((label.to_owned(), quantity, device, &line.writer, &line.place.file))
-                .or_insert(all.len());
+            let slot =
+                *index.entry((label, quantity, device, &line.writer, &line.place.file)).or_insert(all.len());
             if slot == all.len() {
                 all.push(Series { quantity, host, device, file: &line.place.file, points: Vec::new() });
             }

@@ -5,6 +5,8 @@ use memchr::memmem;
 use super::prefix::{self, Writers};
 use super::split::MAX_LINES;
 use super::{Line, TRACEBACK, after_digits, starts_with_exception};
+use crate::literal;
+use crate::shape::by_shape;
 
 /// Sentences that Python and PyTorch start a line with.
 const OPENINGS: [&str; 4] = [
@@ -17,11 +19,13 @@ const OPENINGS: [&str; 4] = [
 const LONG_LINE: usize = 16 << 10;
 
 pub fn separate(mut lines: Vec<Line>, writers: &mut Writers) -> Vec<Line> {
-    let finders = Finders::new();
     let mut room = MAX_LINES.saturating_sub(lines.len());
     let mut added: Vec<(usize, Vec<Line>)> = Vec::new();
     for (index, line) in lines.iter_mut().enumerate() {
-        let mut cuts = finders.cuts(&line.text);
+        if by_shape!(&line.text, |shape| cuts(shape).is_empty() => bool) {
+            continue;
+        }
+        let mut cuts = cuts(&line.text);
         cuts.truncate(room);
         let Some(&(first, _)) = cuts.first() else { continue };
         room -= cuts.len();
@@ -56,90 +60,70 @@ pub fn separate(mut lines: Vec<Line>, writers: &mut Writers) -> Vec<Line> {
     out
 }
 
-struct Finders {
-    header: memmem::Finder<'static>,
-    frame: memmem::Finder<'static>,
-    rank: memmem::Finder<'static>,
-    arrow: memmem::Finder<'static>,
-    bar: memmem::Finder<'static>,
-    summary: memmem::Finder<'static>,
-}
-
-impl Finders {
-    fn new() -> Self {
-        Self {
-            header: memmem::Finder::new("Traceback (most recent call last):"),
-            frame: memmem::Finder::new("File \""),
-            rank: memmem::Finder::new("[rank"),
-            arrow: memmem::Finder::new("-> "),
-            bar: memmem::Finder::new("%|"),
-            summary: memmem::Finder::new("CUDA memory summary"),
+/// Where new lines start, in order, each with the indentation that it has lost.
+fn cuts(text: &str) -> Vec<(usize, usize)> {
+    let bytes = text.as_bytes();
+    let mut cuts = Vec::new();
+    cuts.extend(
+        literal::finder!("[rank")
+            .find_iter(bytes)
+            .filter(|&at| prefix::rank_tag(&text[at..]).is_some())
+            .map(|at| (at, 0)),
+    );
+    cuts.extend(
+        literal::finder!("%|").find_iter(bytes).filter_map(|at| end_of_bar(text, at)).map(|at| (at, 0)),
+    );
+    // Parsers look at all that stands before a message, which on one endless line is quadratic.
+    if text.len() > LONG_LINE {
+        let word_before = |at: usize| memchr::memrchr(b' ', &bytes[..at]).map(|space| (space + 1, 0));
+        cuts.extend(memmem::find_iter(bytes, " out of memory").skip(1).filter_map(word_before));
+    }
+    let mut has_traceback = false;
+    for at in literal::finder!("Traceback (most recent call last):").find_iter(bytes) {
+        let lead = &text[..at];
+        if !lead.ends_with("Exception Group ") {
+            cuts.push((lead.strip_suffix("Original ").unwrap_or(lead).len(), 0));
+        }
+        has_traceback |= text.len() > at + TRACEBACK.len() + 2;
+    }
+    for at in literal::finder!("File \"").find_iter(bytes) {
+        let Some(rest) = after_frame(&text[at..]) else { continue };
+        cuts.push((at, 2));
+        if rest.starts_with(' ')
+            && !rest.trim_start().starts_with("[repeated ")
+            && !rest.trim_start().is_empty()
+        {
+            has_traceback = true;
+            cuts.push((text.len() - rest.trim_start().len(), 4));
         }
     }
-
-    /// Where new lines start, in order, each with the indentation that it has lost.
-    fn cuts(&self, text: &str) -> Vec<(usize, usize)> {
-        let bytes = text.as_bytes();
-        let mut cuts = Vec::new();
-        cuts.extend(
-            self.rank
-                .find_iter(bytes)
-                .filter(|&at| prefix::rank_tag(&text[at..]).is_some())
-                .map(|at| (at, 0)),
-        );
-        cuts.extend(self.bar.find_iter(bytes).filter_map(|at| end_of_bar(text, at)).map(|at| (at, 0)));
-        // Parsers look at all that stands before a message, which on one endless line is quadratic.
-        if text.len() > LONG_LINE {
-            let word_before = |at: usize| memchr::memrchr(b' ', &bytes[..at]).map(|space| (space + 1, 0));
-            cuts.extend(memmem::find_iter(bytes, " out of memory").skip(1).filter_map(word_before));
-        }
-        let mut has_traceback = false;
-        for at in self.header.find_iter(bytes) {
-            let lead = &text[..at];
-            if !lead.ends_with("Exception Group ") {
-                cuts.push((lead.strip_suffix("Original ").unwrap_or(lead).len(), 0));
-            }
-            has_traceback |= text.len() > at + TRACEBACK.len() + 2;
-        }
-        for at in self.frame.find_iter(bytes) {
-            let Some(rest) = after_frame(&text[at..]) else { continue };
-            cuts.push((at, 2));
-            if rest.starts_with(' ')
-                && !rest.trim_start().starts_with("[repeated ")
-                && !rest.trim_start().is_empty()
-            {
-                has_traceback = true;
-                cuts.push((text.len() - rest.trim_start().len(), 4));
-            }
-        }
-        if self.arrow.find(bytes).is_some_and(|at| at > "----".len()) {
-            let frames = notebook_cuts(text);
-            has_traceback |= !frames.is_empty();
-            cuts.extend(frames);
-        }
-        if has_traceback {
-            let words = memchr::memchr_iter(b' ', bytes).map(|at| at + 1);
-            let is_start = |&at: &usize| {
-                let rest = &text[at..];
-                let is_nested = text[..at].ends_with(": ") && !text[..at].ends_with("call last): ");
-                starts_with_exception(rest) && !is_nested
-                    || OPENINGS.iter().any(|opening| rest.starts_with(opening))
-            };
-            cuts.extend(words.filter(is_start).map(|at| (at, 0)));
-        }
-        if self.summary.find(bytes).is_some() && text.contains("Allocated memory") {
-            cuts.extend(text.find("|=====").map(|at| (at, 0)));
-            cuts.extend(memmem::find_iter(bytes, "| |").map(|at| (at + 2, 0)));
-        }
-        if !cuts.is_empty() {
-            let margin = text.len() - text.trim_start().len();
-            cuts.retain(|&(at, _)| at > margin);
-            // Of two cuts at one place the lesser indentation wins: an exception is no source line.
-            cuts.sort_by_key(|&(at, indent)| (at, indent));
-            cuts.dedup_by_key(|&mut (at, _)| at);
-        }
-        cuts
+    if literal::find!(text, "-> ").is_some_and(|at| at > "----".len()) {
+        let frames = notebook_cuts(text);
+        has_traceback |= !frames.is_empty();
+        cuts.extend(frames);
     }
+    if has_traceback {
+        let words = memchr::memchr_iter(b' ', bytes).map(|at| at + 1);
+        let is_start = |&at: &usize| {
+            let rest = &text[at..];
+            let is_nested = text[..at].ends_with(": ") && !text[..at].ends_with("call last): ");
+            starts_with_exception(rest) && !is_nested
+                || OPENINGS.iter().any(|opening| rest.starts_with(opening))
+        };
+        cuts.extend(words.filter(is_start).map(|at| (at, 0)));
+    }
+    if literal::find!(text, "CUDA memory summary").is_some() && text.contains("Allocated memory") {
+        cuts.extend(text.find("|=====").map(|at| (at, 0)));
+        cuts.extend(memmem::find_iter(bytes, "| |").map(|at| (at + 2, 0)));
+    }
+    if !cuts.is_empty() {
+        let margin = text.len() - text.trim_start().len();
+        cuts.retain(|&(at, _)| at > margin);
+        // Of two cuts at one place the lesser indentation wins: an exception is no source line.
+        cuts.sort_by_key(|&(at, indent)| (at, indent));
+        cuts.dedup_by_key(|&mut (at, _)| at);
+    }
+    cuts
 }
 
 /// The frames and the marked lines of an IPython traceback that stands on one line.

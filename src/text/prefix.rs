@@ -1,16 +1,18 @@
 //! Strips the prefixes that are plain from one line alone, and notes the process that they name.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
+
 use super::{Line, TRACEBACK, Writer, after_digits, before, indentation, logger, number, split_within};
+use crate::shape::by_shape;
 
 /// Real stacks are at most CI, container, launcher, rank and logger.
 const MAX_STACK: usize = 8;
 
 /// Shares one `Writer` among all lines of a process.
 #[derive(Default)]
-pub struct Writers(HashSet<Arc<Writer>>);
+pub struct Writers(FxHashSet<Arc<Writer>>);
 
 impl Writers {
     pub fn intern(&mut self, writer: Writer) -> Arc<Writer> {
@@ -93,8 +95,22 @@ fn after_prefix<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
             .filter(|rest| rest.starts_with("  ") && !rest.trim_start().starts_with('=')),
         _ => None,
     };
-    special
-        .or_else(|| after_stamp(text, writer))
+    special.or_else(|| match by_shape!(text, measure_header => Option<(usize, bool)>)? {
+        (_, true) => after_header(text, writer),
+        (length, false) => Some(&text[length..]),
+    })
+}
+
+/// The length of a header, and whether it names the writer.
+fn measure_header(text: &str) -> Option<(usize, bool)> {
+    let mut writer = Writer::default();
+    let rest = after_header(text, &mut writer)?;
+    Some((text.len() - rest.len(), writer != Writer::default()))
+}
+
+/// The prefixes that their first character does not give away.
+fn after_header<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
+    after_stamp(text, writer)
         .or_else(|| logger::after_header(text))
         .or_else(|| after_service(text, writer))
         .or_else(|| after_job_and_step(text, writer))

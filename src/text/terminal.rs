@@ -10,15 +10,10 @@ pub fn redraws(raw: &str, emit: &mut dyn FnMut(&str)) {
     if raw.bytes().fold(true, |plain, byte| plain & ((b' '..=b'~').contains(&byte) | (byte == b'\t'))) {
         return emit(raw);
     }
-    let mut screen = Screen { text: String::new(), emitted: false, emit };
-    // A fresh parser for each redraw keeps an unfinished sequence from swallowing the rest.
+    let mut screen = Screen { text: String::new(), emitted: false, in_sequence: false, emit };
+    // An unfinished sequence ends with its redraw, and does not swallow the rest.
     for part in spell_device(raw).split('\r') {
-        if part.contains('\x1b') {
-            let mut parser = Parser::<DefaultCharAccumulator>::new();
-            part.bytes().for_each(|byte| parser.advance(&mut screen, byte));
-        } else {
-            part.chars().for_each(|c| screen.print(c));
-        }
+        screen.write(part);
         screen.redraw();
     }
     if !screen.emitted {
@@ -45,10 +40,40 @@ fn spell_device(raw: &str) -> Cow<'_, str> {
 struct Screen<'a> {
     text: String,
     emitted: bool,
+    in_sequence: bool,
     emit: &'a mut dyn FnMut(&str),
 }
 
 impl Screen<'_> {
+    /// The parser takes a byte at a time, so it gets only the sequences.
+    fn write(&mut self, mut rest: &str) {
+        loop {
+            let plain;
+            (plain, rest) =
+                rest.split_at(rest.bytes().take_while(|byte| (b' '..=b'~').contains(byte)).count());
+            self.text.push_str(plain);
+            match rest.chars().next() {
+                None => return,
+                Some('\x1b') => rest = self.after_sequence(rest),
+                Some(c) => {
+                    self.print(c);
+                    rest = &rest[c.len_utf8()..];
+                }
+            }
+        }
+    }
+
+    /// Parses up to the end of the next control sequence.
+    fn after_sequence<'t>(&mut self, text: &'t str) -> &'t str {
+        let mut parser = Parser::<DefaultCharAccumulator>::new();
+        self.in_sequence = true;
+        let end = text.bytes().position(|byte| {
+            parser.advance(self, byte);
+            !self.in_sequence
+        });
+        end.map_or("", |end| &text[end + 1..])
+    }
+
     fn redraw(&mut self) {
         if !self.text.trim().is_empty() {
             (self.emit)(&self.text);
@@ -83,6 +108,7 @@ impl Perform for Screen<'_> {
     }
 
     fn csi_dispatch(&mut self, params: &Params, _intermediates: &[u8], _ignore: bool, action: u8) {
+        self.in_sequence = false;
         match action {
             b'A' | b'B' | b'E' | b'F' | b'G' | b'H' | b'f' => self.redraw(),
             // Windows consoles move right in place of writing spaces.

@@ -6,7 +6,7 @@ mod reader;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use rustc_hash::FxHashMap;
 
 pub use meaning::{activity, is_entry, is_training, is_users};
 
@@ -76,7 +76,7 @@ pub struct Traceback {
 /// A line for which `is_failure` holds ends a traceback even if the exception's class is missing or garbled.
 pub fn read(lines: &[Line], is_failure: impl Fn(usize) -> bool) -> (Vec<Traceback>, Vec<bool>) {
     let (mut done, mut readers) = (Vec::new(), Vec::<Reader<'_>>::new());
-    let mut by_writer: HashMap<&Writer, usize> = HashMap::new();
+    let mut by_writer: FxHashMap<&Writer, usize> = FxHashMap::default();
     let (mut current, mut in_frame) = (0, Vec::with_capacity(lines.len()));
     for (at, line) in lines.iter().enumerate() {
         if line.after_gap {

@@ -43,7 +43,7 @@ impl<'a> Reader<'a> {
     /// Takes a line, and tells whether it is part of a frame.
     pub fn feed(&mut self, at: usize, line: &'a Line, is_failure: bool, done: &mut Vec<Traceback>) -> bool {
         let is_boxed = line.text.trim_start().starts_with('│');
-        let text = line.text.trim_matches(|c: char| c.is_whitespace() || "│|*`".contains(c));
+        let text = line.text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '│' | '|' | '*' | '`'));
         let text = text.strip_prefix("+ ").unwrap_or(text);
         if text.is_empty() {
             self.heading_so_far.clear();

@@ -8,6 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 /// How many shapes one question is remembered for on each thread, and how long they may be.
 const MAX_SHAPES: usize = 512;
 const MAX_BYTES: usize = 1000;
+const VECTOR: usize = 32;
 
 /// A digit right behind a letter stays, since it may be part of a name: `f1`, `top5`.
 fn write_shape(text: &str, shape: &mut Vec<u8>) {
@@ -18,8 +19,13 @@ fn write_shape(text: &str, shape: &mut Vec<u8>) {
     };
     shape.clear();
     shape.extend(bytes.first().map(|&first| zeroed(b' ', first)));
-    let later = bytes.get(1..).unwrap_or_default();
-    shape.extend(bytes.iter().zip(later).map(|(&before, &byte)| zeroed(before, byte)));
+    // Two stretches of whole vectors, which overlap, leave no bytes to be taken singly.
+    let last = bytes.len().saturating_sub(VECTOR + 1);
+    for (start, end) in [(0, last.next_multiple_of(VECTOR)), (last, bytes.len().saturating_sub(1))] {
+        let later = bytes.get(start + 1..=end).unwrap_or_default();
+        shape.truncate(start + 1);
+        shape.extend(bytes[start..].iter().zip(later).map(|(&before, &byte)| zeroed(before, byte)));
+    }
 }
 
 /// The answers to one question about shapes.
@@ -82,7 +88,21 @@ pub fn distinct_lines(text: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
     use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn only_digits_that_follow_no_letter_change(text in "[aZ79 @\\[é]{0,120}") {
+            let behind = [' '].into_iter().chain(text.chars()).zip(text.chars());
+            let zeroed = |(before, c): (char, char)| if c.is_ascii_digit() && !before.is_ascii_alphabetic() { '0' } else { c };
+            prop_assert_eq!(by_shape!(&text, str::to_owned => String), behind.map(zeroed).collect::<String>());
+        }
+    }
 
     #[test]
     fn figures_are_zeroed_and_names_are_kept() {

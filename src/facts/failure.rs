@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use memchr::memmem::Finder;
+
 use crate::fact::{self, Basis, Cite, Facts, Kind, Lines, Value};
 use crate::incident::{Incident, Occurrence, Scene};
-use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
 use crate::parse::traceback::{self, Frame};
@@ -150,8 +151,10 @@ fn describe_traceback(frames: &[Frame], facts: &mut Facts) {
 
 /// Chained and re-raised tracebacks are parts of one, and the last is the failure's own.
 fn earlier_tracebacks(scene: &Scene<'_>) -> usize {
-    let count =
-        |marker: &str| scene.before().iter().filter(|line| literal::contains(&line.text, marker)).count();
+    let count = |marker: &str| {
+        let finder = Finder::new(marker);
+        scene.before().iter().filter(|line| finder.find(line.text.as_bytes()).is_some()).count()
+    };
     let parts = count("the above exception") + count("The above exception") + count("Original Traceback");
     count("Traceback (most recent call last)").saturating_sub(parts + 1)
 }

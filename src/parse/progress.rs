@@ -202,10 +202,11 @@ pub fn is_setting(line: &str) -> bool {
 fn bracketed_step(line: &str, after_epoch: bool) -> Option<Count> {
     memchr::memrchr2_iter(b'[', b'(', line.as_bytes()).take(16).find_map(|at| {
         let (_, (value, total)) = preceded(space0, out_of).parse(&line[at + 1..]).ok()?;
+        let follows_figure =
+            line[..at].bytes().rfind(u8::is_ascii_alphanumeric).is_some_and(|it| it.is_ascii_digit());
         let is_epoch = after_epoch
-            && words(&line[..at]).last().is_some_and(|word| {
-                is_epochs(word.text) && !word.after.contains(|c: char| c.is_ascii_digit())
-            });
+            && !follows_figure
+            && words(&line[..at]).last().is_some_and(|word| is_epochs(word.text));
         (!is_epoch && total? >= value).then_some(Count { value, total })
     })
 }

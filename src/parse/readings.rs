@@ -68,9 +68,6 @@ struct Located {
 }
 
 pub fn readings(line: &str) -> Vec<Reading> {
-    if line.len() > 1000 || !SIGNS.occur_in(line) || line.starts_with('|') && line.trim_end().ends_with('|') {
-        return Vec::new();
-    }
     let mut located = by_shape!(line, locate => Rc<[Located]>);
     // A device's number is in the label too.
     if located.iter().any(|it| it.reading.device.is_some()) {
@@ -85,6 +82,9 @@ pub fn readings(line: &str) -> Vec<Reading> {
 
 fn locate(line: &str) -> Rc<[Located]> {
     let mut readings = Vec::new();
+    if line.len() > 1000 || !SIGNS.occur_in(line) || line.starts_with('|') && line.trim_end().ends_with('|') {
+        return readings.into();
+    }
     let units = &[("(MB)", MIB), ("(MiB)", MIB), ("(GB)", GIB), ("(GiB)", GIB)];
     let line_unit = line.contains("B)").then(|| units.iter().find(|(name, _)| line.contains(name))).flatten();
     let (mut label_start, mut at, mut device) = (0, 0, None);

@@ -169,8 +169,10 @@ fn search(files: &Files<'_>, frames: &[Frame]) -> Vec<Launch> {
         ));
         Vec::new()
     };
-    if scripts.len() > MAX_SCRIPTS {
-        return too_many(scripts.len());
+    match scripts.len() {
+        0 => return Vec::new(),
+        count if count > MAX_SCRIPTS => return too_many(count),
+        _ => {}
     }
     let entries = frames.iter().filter(|frame| frame.is_users || frame.function == "<module>");
     let stems = entries

@@ -22,6 +22,18 @@ const SIGNS: [&str; 12] = [
 const ESCAPES: [&str; 5] = ["^[[", "#033[", "␛[", "\u{fffd}[", "←["];
 
 pub fn restore(raw: &str) -> Cow<'_, str> {
+    let is_spelled = memchr::memchr3(b'\\', b'#', b'^', raw.as_bytes()).is_some();
+    let mut text = if is_spelled { restore_controls(raw) } else { Cow::Borrowed(raw) };
+    if has_bare_colour(&text) {
+        for spelled in ESCAPES {
+            text = text.replace(spelled, "\x1b[").into();
+        }
+        text = remove_bare_colours(&text).into();
+    }
+    text
+}
+
+fn restore_controls(raw: &str) -> Cow<'_, str> {
     let mut text = Cow::Borrowed(raw);
     // A string inside a string is escaped twice.
     for _ in 0..3 {
@@ -40,12 +52,6 @@ pub fn restore(raw: &str) -> Cow<'_, str> {
     }
     if text.contains("^M") && (text.ends_with("^M") || text.contains("%|")) {
         text = text.replace("^M", "\r").into();
-    }
-    if has_bare_colour(&text) {
-        for spelled in ESCAPES {
-            text = text.replace(spelled, "\x1b[").into();
-        }
-        text = remove_bare_colours(&text).into();
     }
     text
 }

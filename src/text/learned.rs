@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use super::prefix::{self, Writers};
 use super::{Line, TRACEBACK, Writer, after_digits, before, logger};
 use crate::literal;
+use crate::shape::by_shape;
 
 const MAX_SHAPES: usize = 256;
 const MAX_LENGTH: usize = 200;
@@ -103,6 +104,11 @@ pub fn strip(lines: &mut [Line], writers: &mut Writers) {
 ///
 /// A traceback's header proves nothing, since it often follows a progress bar or a logger's message.
 fn anchor(text: &str) -> Option<(&str, bool)> {
+    let measure = |shape: &str| find_anchor(shape).map(|(lead, proves)| (lead.len(), proves));
+    by_shape!(text, measure => Option<(usize, bool)>).map(|(length, proves)| (&text[..length], proves))
+}
+
+fn find_anchor(text: &str) -> Option<(&str, bool)> {
     let head = &text[..text.floor_char_boundary(MAX_LENGTH + TRACEBACK.len())];
     let rank = || {
         literal::find!(head, "[rank")

@@ -12,12 +12,13 @@ pub fn unbox(lines: &mut Vec<Line>) {
     let (mut index, mut in_box) = (0, false);
     while index < lines.len() {
         let text = lines[index].text.trim();
-        let width = text.chars().count();
+        let width = || text.chars().count();
         let mut parts = 0;
         if text.starts_with(['╭', '┌', '+']) && text.contains(TRACEBACK) && text.contains(['─', '-']) {
             lines[index].text = format!("{TRACEBACK}:");
             in_box = true;
         } else if in_box && (text.starts_with(['╰', '└']) || text.starts_with("+---")) {
+            let width = width();
             lines[index].text.clear();
             merged.push(index);
             in_box = false;
@@ -28,10 +29,11 @@ pub fn unbox(lines: &mut Vec<Line>) {
             if starts_with_number(inside) {
                 lines[index].text = inside.replace('│', " ");
             } else {
+                let width = width();
                 lines[index].text = inside.to_owned();
                 parts = join_frame(&mut lines[index..], width.saturating_sub(4));
             }
-        } else if text.starts_with('|') || super::starts_with_exception(text) {
+        } else if in_box && (text.starts_with('|') || super::starts_with_exception(text)) {
             in_box = false;
         }
         merged.extend(index + 1..=index + parts);

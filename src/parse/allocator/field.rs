@@ -58,8 +58,13 @@ fn after<'a>(words: &'static str) -> impl Parser<&'a str, Output = u64, Error = 
 fn retyped(words: &'static str) -> impl Fn(&str) -> IResult<&str, &str> {
     move |input| {
         let may_slip = words.len() >= MIN_RETYPED && input.as_bytes().first() == words.as_bytes().first();
-        let is_slip =
-            |typed: &&str| !typed.contains(|c: char| c.is_ascii_digit()) && osa_distance(typed, words) == 1;
+        let is_slip = |typed: &&str| {
+            // One slip leaves a half whole but for its inner letter, which is far quicker to see than a distance.
+            let half = words.len() / 2;
+            (typed.starts_with(&words[..half - 1]) || typed.ends_with(&words[half + 1..]))
+                && !typed.contains(|c: char| c.is_ascii_digit())
+                && osa_distance(typed, words) == 1
+        };
         let slip = || {
             [1, 0, -1]
                 .into_iter()

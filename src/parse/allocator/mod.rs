@@ -81,12 +81,10 @@ pub fn read<'a>(line: &str, following: impl Iterator<Item = &'a str>) -> Vec<Mes
             }
         }
         let class = if number == 0 { &compact.text[..start] } else { "" };
-        if let Some(mut failure) =
-            assemble(head, &fields, &compact.text[body..end], &Compact::new(&message).text)
-        {
+        let whole = Compact::new(&message).text;
+        if let Some(mut failure) = assemble(head, &fields, &compact.text[body..end], &whole) {
             if matches!(failure.backend, Backend::Cuda | Backend::Hip) {
-                let wording = format!("{class}{}", Compact::new(&message).text);
-                (failure.torch_from, failure.torch_to) = version::implied(&wording);
+                (failure.torch_from, failure.torch_to) = version::implied(&format!("{class}{whole}"));
             }
             failure.message = message.trim().to_owned();
             messages.push(Message { failure, start: origin, continued });

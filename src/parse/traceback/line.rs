@@ -7,6 +7,8 @@ use nom::combinator::{eof, opt, rest};
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
+use crate::literal;
+
 /// The line that opens a frame.
 #[derive(Debug, PartialEq)]
 pub struct Heading {
@@ -50,9 +52,7 @@ pub fn classic(text: &str) -> Option<(&str, Heading, &str)> {
             .parse(input)
     }
     // Both forms hold this word, and few other lines do.
-    if !text.contains("line") {
-        return None;
-    }
+    literal::find!(text, "line")?;
     let whole = text.match_indices("File ").take(4).find_map(|(at, _)| {
         let (after, heading) = parse(&text[at + 5..]).ok()?;
         Some((&text[..at], heading, after))
@@ -139,7 +139,7 @@ pub fn pytest(text: &str) -> Option<Heading> {
 
 /// A numbered source line, as (whether the arrow points at it, its number, its code with indentation).
 pub fn numbered(text: &str) -> Option<(bool, u32, String)> {
-    let arrow = take_while1(|c| "-–—>→❱".contains(c));
+    let arrow = take_while1(|c| matches!(c, '-' | '–' | '—' | '>' | '→' | '❱'));
     let parsed: IResult<&str, (Option<&str>, u32)> =
         (opt(terminated(arrow, space0)), terminated(number, alt((tag(" "), eof)))).parse(text);
     let (code, (arrow, line)) = parsed.ok().filter(|(code, _)| *code != "frames")?;
@@ -152,7 +152,7 @@ pub fn numbered(text: &str) -> Option<(bool, u32, String)> {
 
 /// An exception's class and message. Inside a traceback any dotted, capitalised name will do.
 pub fn exception(text: &str, in_traceback: bool) -> Option<(&str, &str)> {
-    let end = text.find(|c: char| !(c.is_ascii_alphanumeric() || "_.".contains(c))).unwrap_or(text.len());
+    let end = text.find(|c: char| !(c.is_ascii_alphanumeric() || c == '_' || c == '.')).unwrap_or(text.len());
     let (path, after) = text.split_at(end);
     let message = if after.is_empty() { after } else { after.strip_prefix(':')?.trim() };
     let class = path.rsplit('.').next()?.trim_start_matches('_');
@@ -167,8 +167,9 @@ pub fn exception(text: &str, in_traceback: bool) -> Option<(&str, &str)> {
 
 /// Carets, rules, and the notes that stand for frames or lines left out.
 pub fn is_decoration(text: &str) -> bool {
-    text.chars().all(|c| "^~-_.…─━╭╮╰╯═ ".contains(c))
-        || text.starts_with(['╭', '╰'])
+    text.chars().all(|c| {
+        matches!(c, '^' | '~' | '-' | '_' | '.' | '…' | '─' | '━' | '╭' | '╮' | '╰' | '╯' | '═' | ' ')
+    }) || text.starts_with(['╭', '╰'])
         || ["[Previous line repeated", "...<", "(...", "[... skipping"]
             .iter()
             .any(|start| text.starts_with(start))

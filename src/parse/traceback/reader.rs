@@ -230,7 +230,8 @@ impl<'a> Reader<'a> {
             self.push(at, frame(heading, line), Some(Style::Notebook));
             return true;
         }
-        if !(text.contains(".py") || text.contains(".ipynb") || text.starts_with(['C', 'I', 'F', '<', '['])) {
+        let names_file = literal::find!(text, ".py").or_else(|| literal::find!(text, ".ipynb")).is_some();
+        if !(names_file || text.starts_with(['C', 'I', 'F', '<', '['])) {
             return false;
         }
         if let Some(heading) = line::ipython(text) {
@@ -300,8 +301,8 @@ impl<'a> Reader<'a> {
             }
             return true;
         }
-        let is_progress_bar = text.contains("%|");
-        if self.wants_code && !is_progress_bar && !text.starts_with(['[', '=']) {
+        let is_progress_bar = || text.contains("%|");
+        if self.wants_code && !is_progress_bar() && !text.starts_with(['[', '=']) {
             self.take_code(text);
             self.listed_code = text;
             return true;
@@ -371,7 +372,7 @@ fn looks_like_statement(text: &str, is_indented: bool) -> bool {
     let calls = || is_indented && text.split_once('(').is_some_and(|(name, _)| !name.contains([' ', ':']));
     let computes =
         || text.contains('(') || [" / ", " * ", " @ ", " + ", " - "].iter().any(|it| text.contains(it));
-    computes() && (text.starts_with("return ") || assigns() || calls())
+    (text.starts_with("return ") || assigns() || calls()) && computes()
 }
 
 fn frame(heading: Heading, line: &Line) -> Frame {

@@ -1,10 +1,10 @@
 //! What a log and its traceback show of how the job was started, and with which PyTorch.
 
 use crate::fact::{Facts, Value};
-use crate::libraries;
 use crate::parse::traceback::Frame;
 use crate::place::file_name;
 use crate::progress::Survey;
+use crate::script::runs_python;
 use crate::settings::{Origin, Setting, Settings, names, versions};
 
 const LONGEST_COMMAND: usize = 600;
@@ -60,16 +60,13 @@ fn script(text: &str) -> Option<&str> {
         return None;
     }
     let mut tokens = text.split_whitespace().map(|token| token.trim_matches(['*', '`', '!', '$']));
-    tokens.find(|token| is_launcher(token))?;
+    tokens.find(|token| runs_python(after_prompt(token)))?;
     tokens.find(|token| token.ends_with(".py")).map(file_name)
 }
 
-fn is_launcher(word: &str) -> bool {
-    // Windows puts no space after its prompt.
-    let program = file_name(word).rsplit('>').next().unwrap_or_default();
-    program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.') == "python"
-        || program == "python.exe"
-        || libraries::commands().any(|command| command.split(' ').next() == Some(program))
+/// Windows puts no space after its prompt.
+fn after_prompt(word: &str) -> &str {
+    word.rsplit('>').next().unwrap_or(word)
 }
 
 /// A line that is all one command, behind any prompt, and has nothing that a shell would interpret.
@@ -78,6 +75,6 @@ fn command(text: &str) -> Option<String> {
     let words: Vec<&str> = text.split_whitespace().collect();
     let variables = words.iter().take_while(|word| word.contains('=')).count();
     let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || " _-+=:,./".contains(c));
-    (is_plain && text.len() <= LONGEST_COMMAND && is_launcher(words.get(variables)?))
+    (is_plain && text.len() <= LONGEST_COMMAND && runs_python(words.get(variables)?))
         .then(|| format!("{}{}", if variables > 0 { "env " } else { "" }, words.join(" ")))
 }

@@ -65,7 +65,13 @@ pub enum Start {
 /// Whether a command that begins with this word may start a job.
 pub fn starts_job(word: &str) -> bool {
     let name = file_name(word);
-    is_python(name) || is_launcher(name) || library_of(name).is_some() || TABLE.wrappers.contains(&name)
+    runs_python(name) || library_of(name).is_some() || TABLE.wrappers.contains(&name)
+}
+
+/// Whether this is Python or a launcher, and so runs the file or the module that follows it.
+pub fn runs_python(word: &str) -> bool {
+    let name = file_name(word);
+    is_python(name) || is_launcher(name)
 }
 
 fn is_python(name: &str) -> bool {
@@ -92,11 +98,7 @@ pub fn split(typed: Vec<Word>) -> Option<(Vec<Word>, Start, Vec<Word>)> {
     let mut words = unquoted(typed);
     let (at, start) = words.iter().enumerate().find_map(|(at, word)| {
         let before = at.checked_sub(1).map_or("", |before| &words[before].text);
-        let in_python = || {
-            words[..at]
-                .iter()
-                .any(|word| is_python(file_name(&word.text)) || is_launcher(file_name(&word.text)))
-        };
+        let in_python = || words[..at].iter().any(|word| runs_python(&word.text));
         let program = match Format::of_name(&word.text) {
             _ if word.text.starts_with('-') || word.text.contains('=') => return None,
             Some(Format::Shell) => return Some((at, Start::Script(word.clone()))),

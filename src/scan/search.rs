@@ -11,6 +11,8 @@ pub const MIN_LENGTH: usize = 2 * GROUP - 1;
 const SLOTS: usize = 1 << 16;
 /// Groups are looked up this many bytes at a time, with one branch for all.
 const STRIDE: usize = 8 * GROUP;
+/// How many hits in a sample must be spared to pay for a probe for each byte that may precede a literal.
+const WORTH_WIDENING: u32 = 100;
 
 #[derive(Clone)]
 pub struct Searcher {
@@ -24,18 +26,20 @@ pub struct Searcher {
     short: Vec<usize>,
 }
 
-/// A group of four bytes that stands at `offset` in a literal.
+/// A group of four bytes that stands at `offset` in a literal, or at -1 with any byte in front of it.
 #[derive(Clone, Copy)]
 struct Probe {
     group: u32,
     literal: usize,
-    offset: usize,
+    offset: isize,
 }
 
+#[inline(always)]
 fn fold(group: &[u8; GROUP]) -> u32 {
     u32::from_le_bytes(*group) | 0x2020_2020
 }
 
+#[inline(always)]
 fn slot(group: u32) -> usize {
     (group.wrapping_mul(0x9e37_79b1) >> 16) as usize
 }
@@ -56,6 +60,7 @@ impl Searcher {
             let seen = &mut frequency[slot(fold(group))];
             *seen = seen.saturating_add(1);
         }
+        let hits = |probe: &Probe| frequency.get(slot(probe.group)).map_or(0, |&seen| u32::from(seen));
         let (mut probes, mut short) = (Vec::new(), Vec::new());
         for (literal, text) in literals.iter().enumerate() {
             if text.len() < MIN_LENGTH {
@@ -64,8 +69,23 @@ impl Searcher {
             }
             for alignment in 0..GROUP {
                 let groups = text.array_windows().enumerate().skip(alignment).step_by(GROUP);
-                let choices = groups.map(|(offset, group)| Probe { group: fold(group), literal, offset });
-                probes.extend(choices.min_by_key(|probe| frequency.get(slot(probe.group))));
+                let choices =
+                    groups.map(|(at, group)| Probe { group: fold(group), literal, offset: at as isize });
+                let rarest = choices.min_by_key(hits).expect("the literal is long enough");
+                // At this alignment "gpu memory" has only " mem", which some logs have on every line.
+                let widened = (0..=u8::MAX).filter(|byte| byte & 0x20 != 0).map(|byte| Probe {
+                    group: fold(&[byte, text[0], text[1], text[2]]),
+                    literal,
+                    offset: -1,
+                });
+                let spared = hits(&rarest).checked_sub(WORTH_WIDENING).filter(|_| alignment == GROUP - 1);
+                if spared
+                    .is_some_and(|spared| widened.clone().map(|probe| hits(&probe)).sum::<u32>() < spared)
+                {
+                    probes.extend(widened);
+                } else {
+                    probes.push(rarest);
+                }
             }
         }
         probes.sort_unstable_by_key(|probe| slot(probe.group));
@@ -111,8 +131,18 @@ impl Searcher {
     pub fn search(&self, text: &[u8], from: usize, to: usize, found: &mut impl FnMut(usize, usize)) {
         let (strides, rest) = text[from..to].as_chunks::<STRIDE>();
         for (index, stride) in strides.iter().enumerate() {
-            let groups = stride.as_chunks().0;
-            if groups.iter().fold(0, |any, group| any | self.slots[slot(fold(group))]) != 0 {
+            // Spelled out, since the page's build does not unroll loops.
+            let groups @ [a, b, c, d, e, f, g, h] = stride.as_chunks().0 else { continue };
+            if self.at(a)
+                | self.at(b)
+                | self.at(c)
+                | self.at(d)
+                | self.at(e)
+                | self.at(f)
+                | self.at(g)
+                | self.at(h)
+                != 0
+            {
                 self.confirm(text, from + index * STRIDE, groups, found);
             }
         }
@@ -122,6 +152,11 @@ impl Searcher {
             let end = text.len().min(to + needle.len() - 1);
             memmem::find_iter(&text[from..end], needle).for_each(|at| found(from + at, literal));
         }
+    }
+
+    #[inline(always)]
+    fn at(&self, group: &[u8; GROUP]) -> u8 {
+        self.slots[slot(fold(group))]
     }
 
     #[inline(never)]
@@ -138,7 +173,7 @@ impl Searcher {
                 self.probes[run * self.run()..].iter().take_while(|probe| slot(probe.group) <= slot(group));
             for probe in near.filter(|probe| probe.group == group) {
                 let literal = &self.literals[probe.literal];
-                if let Some(start) = (from + index * GROUP).checked_sub(probe.offset)
+                if let Some(start) = (from + index * GROUP).checked_add_signed(-probe.offset)
                     && !self.is_muted[probe.literal]
                     && text.get(start..start + literal.len()).is_some_and(|it| is_same(it, literal))
                 {
@@ -155,6 +190,17 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
+
+    #[test]
+    fn a_literal_of_common_groups_is_found_behind_any_byte_at_any_alignment() {
+        let searcher = Searcher::new(["gpu memory"], "time: 3 memory: 7\n".repeat(200).as_bytes());
+        assert!(searcher.probes.iter().any(|probe| probe.offset == -1));
+        for (byte, start) in (0..=u8::MAX).flat_map(|byte| (0..9).map(move |start| (byte, start))) {
+            let (text, mut found) = ([&vec![byte; start][..], b"GPU Memory"].concat(), Vec::new());
+            searcher.search(&text, 0, text.len(), &mut |at, _| found.push(at));
+            assert_eq!(found, [start]);
+        }
+    }
 
     proptest! {
         #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]

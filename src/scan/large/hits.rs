@@ -85,6 +85,10 @@ impl HitFinder {
 
 /// Sums that fit a byte stay in vector registers, where `memchr` moves each vector's result out to count it.
 fn count_newlines(page: &[u8]) -> u32 {
+    // The page's build is made for size, and vectorises no loops.
+    if cfg!(target_family = "wasm") {
+        return memchr::memchr_iter(b'\n', page).count() as u32;
+    }
     let count = |part: &[u8]| u32::from(part.iter().map(|&byte| u8::from(byte == b'\n')).sum::<u8>());
     let (parts, rest) = page.as_chunks::<224>();
     parts.iter().map(|part| count(part)).sum::<u32>() + count(rest)

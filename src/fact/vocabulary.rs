@@ -68,6 +68,8 @@ pub fn list() -> impl Iterator<Item = (&'static str, &'static str)> {
 pub fn kind(name: &str) -> Result<Kind, String> {
     match (catalogue::spec(name), DEFINITIONS.get(name)) {
         (Some(spec), _) => Ok(spec.kind),
+        // Checking a definition compiles every pattern that it rests on.
+        (None, Some(_)) if DOMAINS.get(name).is_some_and(|it| !it.choices.is_empty()) => Ok(Kind::Text),
         (None, Some(definition)) => definition.is.check(),
         (None, None) if STATEMENTS.contains_key(name) => Ok(Kind::Flag),
         (None, None) => Err(format!(
@@ -100,7 +102,9 @@ mod tests {
         for (name, about) in list() {
             assert!(seen.insert(name), "{name} is defined twice");
             assert!(about.ends_with('.'), "{name} needs a sentence");
-            assert_eq!(kind(name).err(), None, "{name}");
+            let checked = DEFINITIONS.get(name).map_or_else(|| kind(name), |it| it.is.check());
+            assert_eq!(checked.as_ref().err(), None, "{name}");
+            assert!(!DOMAINS.contains_key(name) || checked == kind(name), "{name}");
         }
         assert_eq!(DOMAINS.keys().find(|name| !seen.contains(name.as_str())), None);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use memchr::memmem::Finder;
 
-use crate::fact::{self, Basis, Cite, Facts, Kind, Lines, Value};
+use crate::fact::{self, Facts, Kind, Lines, Value};
 use crate::incident::{Incident, Occurrence, Scene};
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
@@ -37,14 +37,6 @@ pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
         let printed =
             lines.iter().map(|line| (if line.label == Label::Said { "" } else { &line.text }, &line.place));
         set_lines(facts, name, Lines::new(printed));
-    }
-    if let Some(said) = scene.lines.iter().find(|line| line.label == Label::Said) {
-        let post = Lines::new(scene.lines.iter().map(|line| (&line.text, &line.place)));
-        facts.set(
-            "post",
-            Value::Lines(Arc::new(post)),
-            [Cite { basis: Basis::Said, ..(&said.place).into() }],
-        );
     }
     describe_traceback(&scene.frames, facts);
 }

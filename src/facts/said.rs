@@ -1,6 +1,8 @@
 //! Facts and settings from the asker's own words.
 
-use crate::fact::{Basis, Cite, Facts, Value};
+use std::sync::Arc;
+
+use crate::fact::{Basis, Cite, Facts, Lines, Value};
 use crate::incident::Scene;
 use crate::memory::known_models;
 use crate::parse::ParsedLog;
@@ -21,6 +23,8 @@ pub fn record(
     let is_in_scene = |log: &ParsedLog| scene.lines.iter().any(|line| line.place.file == log.document.name);
     let (mut understood, mut terms) = (Vec::new(), Terms::new());
     for log in logs.iter().filter(|log| !log.account.lines.is_empty() && is_in_scene(log)) {
+        let post = Lines::new(scene.lines.iter().map(|line| (&line.text, &line.place)));
+        facts.set("post", Value::Lines(Arc::new(post)), [cite(&log.document.lines[log.account.lines[0]].place)]);
         terms.extend(log.account.terms.clone());
         for said in &log.account.statements {
             match facts.get(said.fact) {

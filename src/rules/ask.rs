@@ -62,15 +62,19 @@ impl<'r> Stakes<'r> {
         )
     }
 
-    pub fn questions(&self) -> Vec<Question> {
-        let open = DOMAINS.iter().filter(|(name, _)| self.of(name) > 0.0);
+    /// A fact that the next step asks for comes first: the page has no `--fact`, only these.
+    pub fn questions(&self, next_step: Option<&NextStep>) -> Vec<Question> {
+        let command = next_step.and_then(|step| step.code.as_deref()).unwrap_or_default();
+        let stake =
+            |name: &str| if command.contains(&format!("--fact {name}=")) { f64::MAX } else { self.of(name) };
+        let open = DOMAINS.iter().filter(|(name, _)| stake(name) > 0.0);
         let mut questions: Vec<_> = open
             .filter_map(|(name, domain)| {
                 let (example, choices) = (domain.example.clone(), domain.choices.clone());
                 Some(Question { fact: name.clone(), text: domain.question.clone()?, example, choices })
             })
             .collect();
-        questions.sort_by(|a, b| self.of(&b.fact).total_cmp(&self.of(&a.fact)));
+        questions.sort_by(|a, b| stake(&b.fact).total_cmp(&stake(&a.fact)));
         questions.truncate(MAX_QUESTIONS);
         questions
     }

@@ -68,7 +68,7 @@ fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence)
     if likely.is_none_or(|first| first.confidence < Confidence::High) {
         let stakes = Stakes::new(&candidates, facts);
         judgement.next_step = stakes.next_step(&candidates, facts);
-        judgement.questions = stakes.questions();
+        judgement.questions = stakes.questions(judgement.next_step.as_ref());
     }
     let causes =
         candidates.into_iter().map(|found| cause(found, editor, unguessed.as_ref(), &judgement.wont_help));

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::{Line, split_within};
 
-const TAGS: [&str; 16] = [
+const TAGS: [&str; 17] = [
     "a",
     "b",
     "blockquote",
@@ -15,6 +15,7 @@ const TAGS: [&str; 16] = [
     "em",
     "font",
     "i",
+    "img",
     "li",
     "p",
     "pre",
@@ -22,6 +23,9 @@ const TAGS: [&str; 16] = [
     "strong",
     "summary",
 ];
+/// What follows a tag's name. A screenshot's width and height are not those of the job's images.
+const TAG_SEQUELS: [&str; 10] =
+    [">", "/>", " />", " href=", " class=", " style=", " color=", " src=", " width=", " alt="];
 const LINK_SCHEMES: [&str; 6] = ["http://", "https://", "file:/", "vscode-", "command:", "untitled:"];
 
 /// Removes tags, links and emphasis, and decodes entities. `<br>` becomes a newline.
@@ -99,9 +103,7 @@ fn replace_each(text: &str, opener: char, replacer: Replacer) -> Option<String> 
 fn tag<'a>(lead: &str, text: &'a str) -> Option<(Cow<'a, str>, &'a str)> {
     let named = text.strip_prefix('/').unwrap_or(text);
     let (name, attributes) = named.split_at(named.find(|c: char| !c.is_ascii_lowercase())?);
-    let is_tag = TAGS.contains(&name)
-        && ([">", "/>", " />"].iter().any(|end| attributes.starts_with(end))
-            || [" href=", " class=", " style=", " color="].iter().any(|first| attributes.starts_with(first)));
+    let is_tag = TAGS.contains(&name) && TAG_SEQUELS.iter().any(|next| attributes.starts_with(next));
     let (_, rest) = split_within(attributes, b'>', 1000).filter(|_| is_tag)?;
     // Code that cleans web text names tags in its strings.
     if lead.ends_with(['"', '\'']) && rest.starts_with(['"', '\'', '<'])

@@ -68,7 +68,11 @@ export function particular(name: string, value: Child): Child {
 function nextStep({ text, code }: NextStep, context: Context): Child {
   const advice = h("p", "", prose(text));
   if (!code) return advice;
-  if (!/(^|\| )whyoom (?!run )/.test(code)) return [advice, copyable(code)];
+  if (/^whyoom run |%load_ext whyoom|import whyoom/.test(code)) {
+    const hint = "That needs whyoom installed where the job runs. Without it, add more of the output or the code here.";
+    return [advice, copyable(code), h("p", "hint", hint)];
+  }
+  if (!/(^|\| )whyoom /.test(code)) return [advice, copyable(code)];
   // Any other command for whyoom's own command line is of no use here: the page has boxes for the same.
   return [advice, code.includes("--source") && h("div", "", button("", "Add the code", context.askForCode))];
 }

@@ -24,7 +24,11 @@ pub fn record(
     let (mut understood, mut terms) = (Vec::new(), Terms::new());
     for log in logs.iter().filter(|log| !log.account.lines.is_empty() && is_in_scene(log)) {
         let post = Lines::new(scene.lines.iter().map(|line| (&line.text, &line.place)));
-        facts.set("post", Value::Lines(Arc::new(post)), [cite(&log.document.lines[log.account.lines[0]].place)]);
+        facts.set(
+            "post",
+            Value::Lines(Arc::new(post)),
+            [cite(&log.document.lines[log.account.lines[0]].place)],
+        );
         terms.extend(log.account.terms.clone());
         for said in &log.account.statements {
             match facts.get(said.fact) {

@@ -46,8 +46,12 @@ fn shown(fix: &Fix) -> String {
 fn asked(report: &Report) -> String {
     let of_incidents = report.incidents.iter().map(|it| (&it.next_step, &it.questions));
     let mut text = String::new();
-    for (step, questions) in of_incidents.chain(report.unconfirmed.iter().map(|it| (&it.next_step, &it.questions))) {
-        text.extend(step.iter().map(|it| format!("{}\n{}\n", it.text, it.code.as_deref().unwrap_or_default())));
+    for (step, questions) in
+        of_incidents.chain(report.unconfirmed.iter().map(|it| (&it.next_step, &it.questions)))
+    {
+        text.extend(
+            step.iter().map(|it| format!("{}\n{}\n", it.text, it.code.as_deref().unwrap_or_default())),
+        );
         text.extend(questions.iter().map(|it| format!("{} {}={}\n", it.text, it.fact, it.example)));
     }
     text
@@ -58,7 +62,8 @@ fn each_situation_gets_its_advice() {
     let Situations { pieces, situation } = toml::from_str(include_str!("situations.toml")).unwrap();
     let (rules, mut complaints) = (Rules::builtin(), Vec::new());
     for (name, it) in situation {
-        let log = pieces.iter().fold(it.log, |log, (name, text)| log.replace(&format!("${name}"), text.trim_end()));
+        let log =
+            pieces.iter().fold(it.log, |log, (name, text)| log.replace(&format!("${name}"), text.trim_end()));
         let code = it.source.as_deref().map(|code| ("job.py", code));
         let report = corpus::diagnose(Some(("job.log", log.as_bytes())), code, &it.facts, &rules);
         let Some(cause) = causes(&report).find(|cause| cause.id == it.cause) else {
@@ -69,9 +74,12 @@ fn each_situation_gets_its_advice() {
         let (all, asked) = (String::from_iter(cause.fixes.iter().map(shown)), asked(&report));
         let everything = all.clone() + &asked;
         assert!(it.first.is_some() || it.has.is_some() || it.asks.is_some(), "{name} expects nothing");
-        for (pattern, text, wanted) in
-            [(it.first, &first, true), (it.has, &all, true), (it.asks, &asked, true), (it.lacks, &everything, false)]
-        {
+        for (pattern, text, wanted) in [
+            (it.first, &first, true),
+            (it.has, &all, true),
+            (it.asks, &asked, true),
+            (it.lacks, &everything, false),
+        ] {
             if let Some(pattern) = pattern.filter(|it| Regex::new(it).unwrap().is_match(text) != wanted) {
                 complaints.push(format!("{name}: `{pattern}` should match: {wanted}\n{text}"));
             }
@@ -82,16 +90,24 @@ fn each_situation_gets_its_advice() {
 
 /// Kinds of job, as the facts that make them, and what no fix or question may say to them.
 const MISFITS: [(&str, &str); 7] = [
-    ("work=inference data=images driver=own-code", r"backward\(|(?i)accumulat|checkpoint\(|Adam|LoRA|token|steps finished"),
-    ("work=training data=graphs driver=own-code loader=no-dataloader", r"(?i)token|\bimages?\b|num_workers|fewer DataLoader"),
-    ("work=generation data=text driver=own-code", r"backward\(|(?i)accumulat|checkpoint\(|Adam|LoRA|crop|\bimages?\b"),
+    (
+        "work=inference data=images driver=own-code",
+        r"backward\(|(?i)accumulat|checkpoint\(|Adam|LoRA|token|steps finished",
+    ),
+    (
+        "work=training data=graphs driver=own-code loader=no-dataloader",
+        r"(?i)token|\bimages?\b|num_workers|fewer DataLoader",
+    ),
+    (
+        "work=generation data=text driver=own-code",
+        r"backward\(|(?i)accumulat|checkpoint\(|Adam|LoRA|crop|\bimages?\b",
+    ),
     ("work=training data=text driver=config", HAND_WRITTEN),
     ("work=web-ui data=images driver=ui", HAND_WRITTEN),
     ("work=serving data=text driver=server", HAND_WRITTEN),
     ("work=serving data=text driver=server", r"(?i)\btrain|accumulat|DataLoader|--probe"),
 ];
-const HAND_WRITTEN: &str =
-    r"(?m)backward\(\)|DataLoader\(|^with torch|^(model|optimizer|out|x) = |^from \w+|^print\(|tokenizer\(|from_pretrained\(";
+const HAND_WRITTEN: &str = r"(?m)backward\(\)|DataLoader\(|^with torch|^(model|optimizer|out|x) = |^from \w+|^print\(|tokenizer\(|from_pretrained\(";
 
 /// Whatever the log shows, the kind of job decides. Each pattern must occur without that kind, or it tests nothing.
 #[test]
@@ -99,7 +115,8 @@ fn no_fixture_gets_the_advice_of_another_kind_of_job() {
     let (rules, fixtures, mut complaints) = (Rules::builtin(), corpus::fixtures(), Vec::new());
     let advice = |report: &Report| {
         // A fix at one of the user's own lines suits any job.
-        let fixes = causes(report).flat_map(|cause| &cause.fixes).filter(|fix| !fix.text.contains(" at job.log:"));
+        let fixes =
+            causes(report).flat_map(|cause| &cause.fixes).filter(|fix| !fix.text.contains(" at job.log:"));
         String::from_iter(fixes.map(shown)) + &asked(report)
     };
     let unchanged = String::from_iter(fixtures.iter().map(|fixture| advice(&fixture.diagnose(&rules))));

@@ -73,6 +73,10 @@ impl<'a> Editor<'a> {
         Self { known, program, modules: Modules::new(program) }
     }
 
+    pub fn known(&self) -> &'a Gathered {
+        self.known
+    }
+
     pub fn facts(&self) -> &'a Facts {
         &self.known.facts
     }

@@ -49,6 +49,7 @@ pub struct Gathered {
     pub gpus: Vec<Gpu>,
     pub tensor: Option<TensorMatch>,
     pub estimate: Option<Estimate>,
+    pub outlook: Option<sizing::Outlook>,
 }
 
 /// A fact keeps its first value, so what the user supplies replaces what would be read or worked out.
@@ -112,7 +113,7 @@ pub fn gather<'a>(
         settings: &settings,
         tree: used.likely().tree.as_ref(),
     };
-    let estimate = match failure {
+    let sizing::Sizing { estimate, outlook } = match failure {
         Some(_) => sizing::after_failure(&job, &mut facts),
         None => sizing::before_run(&job, &mut facts).map_err(|note| notes.push(note)).unwrap_or_default(),
     };
@@ -132,5 +133,6 @@ pub fn gather<'a>(
         gpus,
         tensor,
         estimate,
+        outlook,
     }
 }

@@ -8,6 +8,7 @@ use super::spell::Assignment;
 use super::wish::Edited;
 use crate::fact::{Expression, Jobs, Template};
 use crate::report::{Confidence, Verdict};
+use crate::sizing::Measure;
 
 /// The newest layout that this release reads.
 pub const FORMAT: u32 = 1;
@@ -104,6 +105,8 @@ pub struct FixClause {
     /// Where the edit is safe, if not wherever the fix applies.
     pub edit_when: Option<Expression>,
     pub saves: Option<Expression>,
+    /// What the fix is to the memory model, which then knows whether it is enough.
+    pub measure: Option<Measure>,
     #[serde(default)]
     pub changes_training: bool,
 }

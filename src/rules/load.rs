@@ -136,7 +136,11 @@ pub fn fix(fix: &FixClause) -> Checked {
         let worded = fix.say.is_some() || fix.code.is_some() || fix.saves.is_some() || fix.remedy.is_some();
         return ensure(
             "use",
-            !worded && fix.sets.is_empty() && fix.edit.is_none() && !fix.changes_training,
+            !worded
+                && fix.sets.is_empty()
+                && fix.edit.is_none()
+                && fix.measure.is_none()
+                && !fix.changes_training,
             "a fix with `use` takes only `job`, `when` and `unless`",
         );
     }

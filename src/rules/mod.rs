@@ -4,6 +4,7 @@ mod advise;
 mod ask;
 mod error;
 mod file;
+mod join;
 mod judge;
 mod leaning;
 mod load;

@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::file::{Details, FixClause};
 use crate::fact::Expression;
+use crate::sizing::Measure;
 use crate::table::table;
 
 /// One remedy, worded for each kind of job. The first wording that applies is used.
@@ -15,6 +16,8 @@ use crate::table::table;
 pub struct Remedy {
     pub when: Option<Expression>,
     pub unless: Option<Expression>,
+    /// That of every wording.
+    pub measure: Option<Measure>,
     pub fix: Vec<FixClause>,
 }
 

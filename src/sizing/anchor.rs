@@ -91,6 +91,11 @@ impl Crash {
 
     /// The demand, if its trace asks for the same bytes with about as much allocated.
     pub fn found_in(&self, demand: &Demand) -> Option<Demand> {
+        self.asked_in(demand).filter(|found| found.extra.abs() <= SLACK * self.needed())
+    }
+
+    /// The demand, if its trace asks for the same bytes, however much else was allocated.
+    pub fn asked_in(&self, demand: &Demand) -> Option<Demand> {
         let is_request = |bytes: f64| {
             (self.tried - bytes - ROUNDING / 2.0).abs() <= ROUNDING / 2.0 + self.tried / 200.0
                 || self.tried == SEGMENT && bytes < SEGMENT / 2.0
@@ -98,7 +103,7 @@ impl Crash {
         let moments = self.moments(&demand.trace).into_iter().filter(|it| is_request(it.block.bytes));
         let miss = |moment: &Moment<'_>| self.unexplained(moment, 1.0).abs();
         let nearest = moments.min_by(|a, b| miss(a).total_cmp(&miss(b)))?;
-        (miss(&nearest) <= SLACK * self.needed()).then(|| self.place(demand, &nearest, 1.0))
+        Some(self.place(demand, &nearest, 1.0))
     }
 
     /// The demand with the size of input at which the failing statement asks for those bytes with just that much allocated.

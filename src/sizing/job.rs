@@ -79,6 +79,9 @@ impl Job<'_> {
         let mut rehearsal = of_code.or_else(|| self.rehearse_unseen(facts))?;
         let trains = !facts.holds("run.inferring");
         let demand = demand_of(&mut rehearsal, trains)?;
+        if is_own && !rehearsal.presumes_size && !rehearsal.is_rough {
+            record_step(crash, &demand, facts);
+        }
         // A switch that the code reads from elsewhere may have had autocast off.
         let in_full_width =
             || crash.found_in(&demand_of(&mut self.rehearse_code(Some(false), facts)?, trains)?);
@@ -186,6 +189,18 @@ fn demand_of(rehearsal: &mut Rehearsal, trains: bool) -> Option<Demand> {
         batch,
         rehearsal.trained_batch == Some(batch),
     ))
+}
+
+/// A request of the right size at the right statement shows that the rehearsal has the run's shapes.
+fn record_step(crash: &Crash, demand: &Demand, facts: &mut Facts) {
+    let is_placed = demand.trace.blocks.iter().any(|block| block.is_marked);
+    if let Some(asked) = crash.asked_in(demand).filter(|_| is_placed) {
+        let step = Demand { extra: 0.0, ..asked };
+        let peak = step.peak(Scale::SAME);
+        let scores = peak - step.weighed(Scale::SAME, |block| (!block.growth.is_pairwise).into());
+        facts.derive("step.peak", Value::Size(peak.round()), &["tried"]);
+        facts.derive("step.scores", Value::Size(scores.round()), &["tried"]);
+    }
 }
 
 /// The size of an image or a volume that no setting states, once the crash has borne it out.

@@ -1,19 +1,20 @@
 //! How large a job may be: after a crash, to size its fixes, and before a run, to say whether it will fit.
 //!
 //! A `demand` is a step's memory at any size. The `job` has it from a `rehearsal` of the code or of a `printed` network,
-//! or from the model of a transformer. `anchor` ties it to a crash, `advice` and `savings` turn it into facts, and
-//! `forecast` into the report's estimate.
+//! or from the model of a transformer. `anchor` ties it to a crash, `advice` and `gap` turn it into facts,
+//! `forecast` into the report's estimate, and `outlook` says which fixes would be enough.
 
 mod advice;
 mod anchor;
 mod demand;
 mod draft;
 mod forecast;
+mod gap;
 mod given;
 mod job;
+mod outlook;
 mod printed;
 mod rehearsal;
-mod savings;
 
 use self::advice::Advisor;
 use self::anchor::Crash;
@@ -21,11 +22,19 @@ use self::demand::Demand;
 use self::draft::Draft;
 use self::forecast::Forecast;
 pub use self::job::Job;
+pub use self::outlook::{Chance, Measure, Outlook};
 use crate::fact::{Facts, Value, cards};
 use crate::report::Estimate;
 
+/// What sizing finds besides facts.
+#[derive(Default)]
+pub struct Sizing {
+    pub estimate: Option<Estimate>,
+    pub outlook: Option<Outlook>,
+}
+
 /// Records the advice for a job that ran out of memory.
-pub fn after_failure(job: &Job<'_>, facts: &mut Facts) -> Option<Estimate> {
+pub fn after_failure(job: &Job<'_>, facts: &mut Facts) -> Sizing {
     let crash = Crash::of(facts);
     let traced =
         crash.as_ref().and_then(|crash| job.rehearsed(crash, facts).or_else(|| job.modelled(crash, facts)));
@@ -38,6 +47,8 @@ pub fn after_failure(job: &Job<'_>, facts: &mut Facts) -> Option<Estimate> {
         }
         None => Advisor { demand: None, is_evaluation }.record(&mut draft),
     }
+    let outlook =
+        traced.as_ref().zip(crash.as_ref()).and_then(|(demand, crash)| Outlook::of(demand, crash.room));
     let forecast = match traced.filter(|demand| demand.is_sure) {
         Some(demand) => Some(Forecast::exact(demand, is_evaluation)),
         None => job.modelled_ahead(facts, false).ok(),
@@ -45,11 +56,11 @@ pub fn after_failure(job: &Job<'_>, facts: &mut Facts) -> Option<Estimate> {
     let room = crash.map(|crash| crash.room).or_else(|| forecast.as_ref()?.room(facts));
     let estimate = forecast.map(|forecast| forecast.estimate(room, true, facts));
     record(draft.finish(), facts);
-    estimate
+    Sizing { estimate, outlook }
 }
 
 /// Says whether a job will fit. The error is a note for a user who named a card, and so expects an answer.
-pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Option<Estimate>, String> {
+pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Sizing, String> {
     let supplied = |name| facts.get(name).is_some_and(|fact| fact.is_supplied());
     let is_asked = supplied("capacity") || supplied("card.name");
     if let Some(bytes) = facts.text("card.name").filter(|_| is_asked).and_then(cards::capacity) {
@@ -68,17 +79,17 @@ pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Option<Estimate>, 
         None => Advisor { demand: None, is_evaluation: false }.record(&mut draft),
     }
     record(draft.finish(), facts);
+    let outlook = forecast.as_ref().ok().zip(room).and_then(|(it, room)| Outlook::of(&it.likely, room));
     match forecast {
         Err(lack) if is_asked => Err(format!("There is no estimate: {lack}.")),
-        _ => Ok(estimate),
+        _ => Ok(Sizing { estimate, outlook }),
     }
 }
 
 /// `seen` is what the step is known to have needed.
 fn advise(demand: &Demand, room: f64, seen: f64, is_evaluation: bool, facts: &mut Draft<'_>) {
     Advisor { demand: Some((demand, room)), is_evaluation }.record(facts);
-    savings::record_gap(demand, room, seen, is_evaluation, facts);
-    savings::record(demand, facts);
+    gap::record(demand, room, seen, is_evaluation, facts);
 }
 
 fn record(found: draft::Found, facts: &mut Facts) {

@@ -17,12 +17,8 @@ pub static SPECS: &[Spec] = &[
     Spec::new("advice.gap", Size, "What the step lacks to reach its peak; a lower bound."),
     Spec::new("advice.no_batch_fits", Flag, "Even one sample at a time needs more than there is room for."),
 
-    Spec::new("saving.checkpointing", Size, "What activation checkpointing would take off the step's peak; an estimate."),
-    Spec::new("saving.half_precision", Size, "What computing in 16 bits would."),
-    Spec::new("saving.fused_attention", Size, "What fused attention would."),
-    Spec::new("saving.lora", Size, "What training only adapters would."),
-    Spec::new("saving.optimizer_8bit", Size, "What an 8-bit Adam would."),
-    Spec::new("saving.sharding", Size, "What sharding weights, gradients and optimizer state over the job's GPUs would."),
+    Spec::new("step.peak", Size, "What the code's first steps need by themselves, if they make a request of the failed one's size at the failing statement."),
+    Spec::new("step.scores", Size, "How much of that peak is attention scores."),
 
     Spec::new("estimate.peak", Size, "What a job that has not failed should need at its peak, if its card is known."),
     Spec::new("estimate.excess", Text, "What keeps it from fitting that card: weights, state, cache, sample, batch or eval_batch."),

@@ -42,15 +42,18 @@ impl Worded {
 /// The rule's fixes in its own order, one for each remedy, without any that is ruled out or too little.
 pub fn fixes(rule: &Rule, editor: &Editor<'_>, unguessed: Option<&Facts>, ruled_out: &[Advice]) -> Vec<Fix> {
     let mut fixes: Vec<Worded> = Vec::new();
-    for clause in &rule.details().fix {
-        let remedy = clause.shared.as_ref().or(clause.remedy.as_ref());
-        let mut taken =
-            fixes.iter().map(|it| &it.fix.remedy).chain(ruled_out.iter().map(|advice| &advice.remedy));
-        if remedy.is_none() || !taken.any(|taken| taken.as_ref() == remedy) {
-            // A guess may size a fix, but never rules one out.
-            let worded = word(clause, editor.facts(), editor).or_else(|| word(clause, unguessed?, editor));
-            fixes.extend(worded.map(|it| Worded { fix: Fix { remedy: remedy.cloned(), ..it.fix }, ..it }));
-        }
+    let mut clauses = Vec::from_iter(&rule.details().fix);
+    // A guess may size a fix and put it first, but never rules one out.
+    for facts in [editor.facts()].into_iter().chain(unguessed) {
+        clauses.retain(|clause| {
+            let remedy = clause.shared.as_ref().or(clause.remedy.as_ref());
+            let mut taken =
+                fixes.iter().map(|it| &it.fix.remedy).chain(ruled_out.iter().map(|advice| &advice.remedy));
+            let is_new = remedy.is_none() || !taken.any(|taken| taken.as_ref() == remedy);
+            let Some(worded) = is_new.then(|| word(clause, facts, editor)).flatten() else { return true };
+            fixes.push(Worded { fix: Fix { remedy: remedy.cloned(), ..worded.fix }, ..worded });
+            false
+        });
     }
     let outlook = editor.known().outlook.as_ref();
     if let Some(outlook) = outlook {

@@ -5,6 +5,7 @@
 
 mod applying;
 mod edits;
+mod enough;
 mod folder;
 mod runs;
 

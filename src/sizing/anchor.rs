@@ -80,8 +80,11 @@ impl Crash {
 
     fn place(&self, demand: &Demand, moment: &Moment<'_>, sample: f64) -> Demand {
         let batch = if moment.block.grows() { moment.block.growth.batch } else { demand.batch };
+        // The crash bears out only what came before it. A later tensor that dwarfs the card may be a misreading.
+        let is_plausible = |block: &Block| block.scaled(1.0, sample) <= 2.0 * self.room.max(self.tried);
         Demand {
             batch,
+            is_sure: demand.is_sure && demand.trace.blocks.iter().all(is_plausible),
             trains: demand.trains && batch == demand.batch,
             stretch: Scale::of_sample(sample),
             extra: self.unexplained(moment, sample),
@@ -121,7 +124,8 @@ impl Crash {
         solved.sort_by(|a, b| a.1.total_cmp(&b.1));
         // Of several sizes that would explain it, the largest is the safe one.
         let ((_, least), (moment, most)) = (solved.first()?, solved.last()?);
-        Some(Demand { is_sure: *most <= 1.25 * least, ..self.place(demand, moment, *most) })
+        let placed = self.place(demand, moment, *most);
+        Some(Demand { is_sure: placed.is_sure && *most <= 1.25 * least, ..placed })
     }
 
     /// Whether a demand is large enough to have caused this crash.

@@ -194,7 +194,7 @@ fn demand_of(rehearsal: &mut Rehearsal, trains: bool) -> Option<Demand> {
 /// A request of the right size at the right statement shows that the rehearsal has the run's shapes.
 fn record_step(crash: &Crash, demand: &Demand, facts: &mut Facts) {
     let is_placed = demand.trace.blocks.iter().any(|block| block.is_marked);
-    if let Some(asked) = crash.asked_in(demand).filter(|_| is_placed) {
+    if let Some(asked) = crash.asked_in(demand).filter(|it| is_placed && it.is_sure) {
         let step = Demand { extra: 0.0, ..asked };
         let peak = step.peak(Scale::SAME);
         let scores = peak - step.weighed(Scale::SAME, |block| (!block.growth.is_pairwise).into());

@@ -34,7 +34,8 @@ fn texts(arguments: &str) -> Vec<String> {
 #[test]
 fn the_card_decides_which_fixes_are_enough() {
     assert_eq!(texts("--fact capacity=80GiB"), ["Optimizer", "Adapters", "Checkpointing", "Other"]);
-    assert_eq!(texts("--fact capacity=46GiB"), ["Optimizer", "Adapters", "Other"][1..]);
+    let joined = "Only together are these enough: (1) Optimizer. (2) Checkpointing";
+    assert_eq!(texts("--fact capacity=46GiB"), [joined, "Adapters", "Other"]);
     let joined = "Only together are these enough: (1) Adapters. (2) Checkpointing";
     assert_eq!(texts("--fact capacity=24GiB"), [joined, "Other"]);
     assert_eq!(texts("--fact capacity=8GiB"), ["Other"]);

@@ -3,7 +3,7 @@
 use super::expressions::Span;
 use super::value::{Arguments, Value, among, position};
 use super::{Interpreter, MAX_ITEMS};
-use crate::memory::tape::{Keeps, Layout, Op, Tensor, broadcast};
+use crate::memory::tape::{Keeps, Layout, MASK, Op, Tensor, broadcast};
 use crate::memory::window::Window;
 
 /// No tensor of PyTorch's has more axes.
@@ -241,6 +241,11 @@ impl<'a> Interpreter<'a> {
                 Value::Number(_) => drop(rest.next()?),
                 // Inside a model, an index that is not known is taken for a position.
                 Value::Unknown if self.running > 0 => drop(rest.next()?),
+                // A mask joins the axes that it covers. At most it selects everything.
+                Value::Tensor(mask) if mask.width() == MASK => {
+                    picks = Some(mask);
+                    shape.push(rest.by_ref().take(mask.shape.len()).product());
+                }
                 Value::Tensor(indices) => {
                     rest.next()?;
                     if picks.replace(indices).is_none() {

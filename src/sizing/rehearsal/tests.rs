@@ -35,6 +35,13 @@ fn networks_weigh_what_pytorch_counts() {
 }
 
 #[test]
+fn a_mask_selects_no_more_than_there_is() {
+    let code = "x = torch.randn(4, 100, 8).cuda()\nout = nn.Linear(8, 8).cuda()(x)\nout[x.sum(-1) > 0].sum().backward()";
+    let largest = rehearsed(code).unwrap().trace.blocks.iter().map(|block| block.bytes).fold(0.0, f64::max);
+    assert_eq!(largest, 4.0 * 100.0 * 8.0 * 4.0);
+}
+
+#[test]
 fn follows_a_loader_into_training_and_evaluation() {
     let rehearsal = rehearsed(
         "

@@ -1,5 +1,7 @@
 //! What is asked of the whole program for each pass or kept value. Looking it up once keeps the time linear.
 
+use std::collections::HashSet;
+
 use crate::parse::words::contains_any;
 use crate::source::record::{Sign, Split};
 use crate::source::{Listing, Program, names_in, resets_state, set_named};
@@ -14,6 +16,8 @@ pub struct Hints {
     pub trains_on_whole_set: bool,
     /// A script has a name such as `x_train`, so its `x_test` is a set too.
     pub names_training_set: bool,
+    /// The words of the names that imported modules assign or append a detached tensor to.
+    pub detached_by_imports: HashSet<String>,
 }
 
 /// What one listing's text mentions.
@@ -34,7 +38,15 @@ impl Hints {
         let mut visited = record.passes.iter().filter(|pass| pass.is_visited);
         let mention = |words: &[&str]| listings.iter().any(|listing| contains_any(&listing.text, words));
         let sees = |sign: Sign| record.sightings.iter().any(|sighting| sighting.sign == sign);
+        let imported = listings.iter().filter(|listing| listing.is_imported).flat_map(|it| it.text.lines());
+        let targets = imported
+            .filter(|line| line.contains(".detach()"))
+            .filter_map(|line| Some(line.split_once('=').or(line.split_once(".append("))?.0));
         Self {
+            detached_by_imports: targets
+                .flat_map(|target| target.split(|c: char| !c.is_alphanumeric()))
+                .map(str::to_owned)
+                .collect(),
             listings: listings.iter().map(Words::of).collect(),
             has_lstm: mention(&["LSTM(", "LSTMCell("]),
             has_single_state: mention(&["GRU(", "GRUCell(", ".RNN(", "RNNCell("]),

@@ -97,7 +97,12 @@ impl Reader<'_> {
             true => self.hints.listings[kept.span.listing].offers_reset,
             false => !within.trains && !within.is_endless && !self.facts.holds("code.failed_in_evaluation"),
         };
+        // A model that was not followed may detach its state before it returns it.
+        let is_cut_inside = kept.how == Keeping::Carried
+            && pass.is_some_and(|pass| pass.is_opaque)
+            && self.hints.detached_by_imports.contains(&kept.holder);
         is_carried && may_end
+            || is_cut_inside
             || pass.is_some_and(|pass| pass.is_inferred && !pass.is_visited && pass.mode.is_none())
     }
 

@@ -184,3 +184,17 @@ fn a_model_s_layers_hand_on_no_state() {
     assert!(facts.holds("code.eval_without_no_grad"));
     assert!(!facts.holds("code.carries_state") && !facts.holds("code.may_keep_graph"));
 }
+
+#[test]
+fn a_model_that_is_not_followed_may_detach_its_own_state() {
+    let script = "import zoo\nmodel = torch.load(path)\nfor x in loader:\n    loss, memory = model(x, memory)\n    loss.backward()\n";
+    for (target, is_sure) in [("new_memory", false), ("weights", true)] {
+        let zoo =
+            format!("class Reader(nn.Module):\n    def remember(self, h):\n        {target} = h.detach()\n");
+        let facts = facts_of(&crate::source::read(&[("train.py", script)], &[("zoo.py", &zoo)], &[]), &[]);
+        assert_eq!(
+            (facts.holds("code.carries_state"), facts.holds("code.may_keep_graph")),
+            (is_sure, !is_sure)
+        );
+    }
+}

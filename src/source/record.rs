@@ -84,7 +84,7 @@ pub struct Pass {
     pub is_parallel: bool,
     /// Only its use suggests that what is called is a model.
     pub is_inferred: bool,
-    /// What it returns was not seen to be made of several parts.
+    /// The parts of what it returns cannot be told apart.
     pub is_opaque: bool,
     /// The code asks for the gradient of one of its inputs.
     pub differentiates: bool,

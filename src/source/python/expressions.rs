@@ -167,6 +167,11 @@ impl<'a> Tracer<'a> {
             let index = if index < 0.0 { items.len() as f64 + index } else { index };
             return items.get(index as usize).cloned().unwrap_or_default();
         }
+        if let Some(role @ (Role::List | Role::Tuple)) = self.role(&owner).cloned()
+            && let Some(part) = self.items(&owner).and_then(|items| sliced(items, key_text))
+        {
+            return self.container(role, part.to_vec(), false);
+        }
         if let Some(name) = key.text() {
             return self.attribute(&owner, name);
         }
@@ -217,4 +222,17 @@ impl<'a> Tracer<'a> {
         self.frame.target = target;
         Kind::Object(object).into()
     }
+}
+
+/// The items that a slice such as `1:` or `:-1` takes, if its bounds are written out.
+fn sliced<'v>(items: &'v [Value], slice: &str) -> Option<&'v [Value]> {
+    let bound = |text: &str, default: usize| match text.trim() {
+        "" => Some(default),
+        text => match text.strip_prefix('-') {
+            Some(back) => Some(items.len().saturating_sub(back.parse().ok()?)),
+            None => Some(items.len().min(text.parse().ok()?)),
+        },
+    };
+    let (start, end) = slice.split_once(':')?;
+    Some(items.get(bound(start, 0)?..bound(end, items.len())?).unwrap_or_default())
 }

@@ -1,4 +1,4 @@
-//! Imports between the files of a project.
+//! Imports between the files of a project, and the values that reach a script.
 
 /// The number that `run.py` knows as `N` after `imports`.
 fn imported(imports: &str) -> Option<f64> {
@@ -42,4 +42,13 @@ fn every_form_of_import_reaches_its_own_module() {
 fn the_given_folder_may_be_a_package() {
     let files = [("run.py", "from . import N\nnn.Linear(N, 1)\n"), ("__init__.py", "N = 7")];
     assert_eq!(crate::source::read(&files, &[], &[]).record.layers[0].parameters, 7.0);
+}
+
+#[test]
+fn a_slice_with_written_bounds_takes_its_own_items() {
+    for (slice, first) in
+        [("1:", Some(5.0)), ("-1:", Some(7.0)), (":2", Some(3.0)), ("2:1", None), ("9:", None)]
+    {
+        assert_eq!(imported(&format!("N = [3, 5, 7][{slice}][0]")), first, "{slice}");
+    }
 }

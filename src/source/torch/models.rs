@@ -158,7 +158,8 @@ impl Tracer<'_> {
         self.run_forward_hooks(model, &output);
         (self.state.pass, self.state.in_module) = (None, false);
         self.record.passes[index].records = self.has_graph(&output);
-        self.record.passes[index].is_opaque = output.kind == TENSOR;
+        self.record.passes[index].is_opaque =
+            output.kind == TENSOR || self.object_of(&output).is_some_and(|it| it.is_open);
         self.record.passes[index].output =
             self.leaves(&output).iter().map(|leaf| leaf.marks.bulk).max().unwrap_or_default();
         self.note_work_after_loading();

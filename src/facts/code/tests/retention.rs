@@ -198,3 +198,19 @@ fn a_model_that_is_not_followed_may_detach_its_own_state() {
         );
     }
 }
+
+#[test]
+fn detached_state_may_share_a_list_with_the_loss() {
+    let script = "from zoo import Reader\nmodel = Reader()\nfor x in loader:\n    result = model(x, memory)\n    \
+                  loss, memory = result[0], result[1:]\n    loss.backward()\n";
+    for (ending, is_sure) in [(".detach()", false), ("", true)] {
+        let zoo = format!(
+            "class Reader(nn.Module):\n    def forward(self, x, memory):\n        h = self.body(x, memory)\n        \
+             new_memory = [part{ending} for part in h]\n        return [h.sum()] + new_memory\n"
+        );
+        let facts = facts_of(&crate::source::read(&[("train.py", script)], &[("zoo.py", &zoo)], &[]), &[]);
+        assert_eq!(facts.holds("code.carries_state"), is_sure, "{ending}");
+    }
+    let alone = "class Reader(nn.Module):\n    def forward(self, x, memory):\n        return [self.body(x, memory)]\n";
+    expect("code.carries_state", alone, &[], &[&script.replace("from zoo import Reader", "")]);
+}

@@ -31,11 +31,14 @@ impl<'r> Reader<'r> {
                 .any(|other| other.model == pass.model && other.is_visited && other.mode != pass.mode)
         };
         let is_paused = pass.mode == Some(Split::Evaluation) && (!in_step || is_trained());
+        // So does a model's own `evaluate`, which in reinforcement learning scores actions.
+        let is_named = pass.scope == Some(Split::Evaluation)
+            && !(in_step && pass.visit.is_some_and(|visit| self.record.visits[visit].is_in_model));
         if pass.is_visited {
             Some(Split::Training)
         } else if on_evaluation_data
             || is_paused
-            || pass.scope == Some(Split::Evaluation)
+            || is_named
             || !in_step && self.failed_evaluating.contains(&pass.span)
         {
             Some(Split::Evaluation)

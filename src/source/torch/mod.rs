@@ -68,6 +68,10 @@ pub fn is_other_framework(parsed: &[Parsed]) -> bool {
         "import mlx",
         "paddle",
         "mxnet",
+        "jittor",
+        "mindspore",
+        "oneflow",
+        "megengine",
     ];
     !mentions("torch") && others.into_iter().any(mentions)
 }

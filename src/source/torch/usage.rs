@@ -21,6 +21,8 @@ const OTHER_NAMES: &str = "pipe pipeline tokenizer tok processor transform trans
     preprocess normalize resize scaler env session predict predictor infer inference generate sample \
     mixup cutmix crop pad flip denorm denormalize unnormalize noise psnr ssim iou dice accuracy score show imshow plot \
     layer block blk stage";
+/// Methods of arrays, tables and strings, whose results may go into a loss too.
+const CONVERSIONS: &str = "astype reshape dot multiply fillna map filter get pop read format join split";
 
 #[derive(Default)]
 pub struct Usage {
@@ -96,7 +98,9 @@ impl Tracer<'_> {
                 || self.usage.is_no_model(value)
                 || has_word(value.label(), OTHER_NAMES)
         };
-        let is_helper = names::is_action(call.name()) || names::is_loss(call.name());
+        let is_helper = names::is_action(call.name())
+            || names::is_loss(call.name())
+            || receiver.is_some() && names::among(call.name(), CONVERSIONS);
         let handles_model = call.arguments.iter().any(|argument| self.is_model(&argument.value));
         !(in_library || is_helper || handles_model || is_other(callee) || receiver.is_some_and(is_other))
             && call.arguments.iter().any(|argument| !argument.value.is_constant())

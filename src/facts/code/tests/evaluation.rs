@@ -157,3 +157,30 @@ fn a_loader_of_everything_is_no_fault_if_training_has_one_too() {
     );
     expect("code.eval_whole_set", &start, &["32)"], &["len(a))"]);
 }
+
+#[test]
+fn a_target_network_s_evaluate_is_part_of_the_step() {
+    let start = "class Policy(nn.Module):\n    def forward(self, x):\n        return self.body(x)\n    \
+                 def evaluate(self, x):\n        return self.forward(x)\ntarget = Policy()\n";
+    let in_step = "for step in range(n):\n    mse_loss(model(x), target.evaluate(x).detach()).backward()";
+    let apart = "for x in loader:\n    print(target.evaluate(x))";
+    expect("code.eval_without_no_grad", start, &[apart], &[in_step]);
+}
+
+#[test]
+fn an_array_s_conversion_is_no_model() {
+    let scores = |method: &str| {
+        format!("for x in val_loader:\n    y = table.{method}(x)\n    print(mse_loss(y, x))\n{STEP}")
+    };
+    let passes = |method: &str| program(&scores(method)).record.passes.len();
+    assert!(passes("astype") < passes("t5"));
+}
+
+#[test]
+fn another_framework_s_script_is_not_analysed() {
+    for (framework, is_read) in [("torch", true), ("jittor", false), ("mindspore", false)] {
+        let code = format!("import {framework}\nmodel.eval()\nfor x in test_loader:\n    print(model(x))\n");
+        let facts = facts_of(&crate::source::read(&[("test.py", &code)], &[], &[]), &[]);
+        assert_eq!(facts.holds("code.eval_without_no_grad"), is_read, "{framework}");
+    }
+}

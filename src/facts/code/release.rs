@@ -55,7 +55,9 @@ impl Reader<'_> {
     fn cut_state(&self, kept: &Kept) -> Change {
         let (text, statement, holder) =
             (self.program.text(kept.span), self.program.text(kept.statement), &kept.holder);
-        if with_suffix(text, "") != text && !kept.is_trained_through {
+        let is_computed = with_suffix(text, "") != text;
+        let unpacks = statement.split('=').next().is_some_and(|targets| targets.contains(','));
+        if is_computed && !unpacks && !kept.is_trained_through {
             return self.suffixed(kept.span, ".detach()");
         }
         let is_pair = self.hints.has_lstm && !statement.starts_with('(') && !statement.contains(", (");
@@ -70,7 +72,7 @@ impl Reader<'_> {
             || code.contains(&format!("{holder} is None"));
         let cut = if may_be_none { format!("if {holder} is not None: {cut}") } else { cut };
         let mut visits = self.record.visits.iter().filter(|visit| visit.span == kept.statement);
-        let is_sure = !(is_pair && self.hints.has_single_state)
+        let is_sure = !(is_pair && self.hints.has_single_state || is_computed && unpacks)
             && !["0", "0.", "0.0"].into_iter().any(starts)
             && visits.all(|visit| {
                 visit.in_loop.is_none_or(|at| at == kept.in_loop || self.record.loops[at].steps)

@@ -211,6 +211,15 @@ fn detached_state_may_share_a_list_with_the_loss() {
         let facts = facts_of(&crate::source::read(&[("train.py", script)], &[("zoo.py", &zoo)], &[]), &[]);
         assert_eq!(facts.holds("code.carries_state"), is_sure, "{ending}");
     }
-    let alone = "class Reader(nn.Module):\n    def forward(self, x, memory):\n        return [self.body(x, memory)]\n";
+    let alone = "class Reader(nn.Module):\n    def __init__(self):\n        self.body = nn.Bilinear(8, 8, 8)\n    \
+                 def forward(self, x, memory):\n        return [self.body(x, memory)]\n";
     expect("code.carries_state", alone, &[], &[&script.replace("from zoo import Reader", "")]);
+}
+
+#[test]
+fn a_pair_of_values_is_not_detached_as_one() {
+    let facts = file(
+        "for x in loader:\n    result = model(x, h)\n    loss, h = result[0], result[1]\n    loss.backward()\n",
+    );
+    assert!(shown(&facts, "code.carries_state").1.starts_with("h = h.detach()"));
 }

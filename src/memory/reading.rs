@@ -78,12 +78,16 @@ pub fn bits(parameters: f64, facts: &Facts) -> f64 {
     let is_loaded = facts.text("phase").is_some_and(|phase| !matches!(phase, "load" | "checkpoint"));
     let too_large =
         is_loaded && facts.number("allocated").is_some_and(|allocated| parameters * 4.0 > allocated * 1.02);
+    // From release 5 on, transformers keeps the format of the file, and large models come in 16 bits.
+    let is_as_released = parameters >= LARGE_MODEL
+        && facts.holds("uses.transformers")
+        && !facts.holds("advice.old_transformers");
     facts.number("model.bits").unwrap_or(match facts.text("precision") {
         Some("int4") => 4.0,
         Some("int8") => 8.0,
         Some("fp32") => 32.0,
         Some("fp16" | "bf16") if parameters >= LARGE_MODEL => 16.0,
-        _ if too_large || facts.holds("uses.server") => 16.0,
+        _ if too_large || is_as_released || facts.holds("uses.server") => 16.0,
         _ => 32.0,
     })
 }

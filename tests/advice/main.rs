@@ -39,7 +39,8 @@ fn causes(report: &Report) -> impl Iterator<Item = &Cause> {
 }
 
 fn shown(fix: &Fix) -> String {
-    format!("{}\n{}\n", fix.text, fix.code.as_deref().unwrap_or_default())
+    let saves = fix.saves.map(|bytes| format!("saves {} GiB\n", bytes >> 30)).unwrap_or_default();
+    format!("{}\n{}\n{saves}", fix.text, fix.code.as_deref().unwrap_or_default())
 }
 
 /// The next step, and then the questions.

@@ -1,6 +1,7 @@
 """`--fix` with real PyTorch: the patched job finishes on a simulated card, and computes what it did."""
 
 import json
+import re
 import sys
 import textwrap
 from pathlib import Path
@@ -168,6 +169,15 @@ EDITS = {
     "map_location": (
         '"code.load_without_map_location"',
         "torch.save(model.state_dict(), 'last.pt')\nmodel.load_state_dict(torch.load('last.pt'))\n" + STEP,
+    ),
+    "whole set": (
+        '"eval_batch = 5"',
+        STEP + "X_test = torch.randn(33, 8)\nmodel.eval()\nwith torch.no_grad():\n"
+        "    output = model(X_test.to(device))\nresult = output.softmax(1).std()\n",
+    ),
+    "fused attention, softmax inline": (
+        '"attention = sdpa"',
+        re.sub(r" +weights = .*\n", "", ATTENTION).replace("(weights", "(scores.softmax(-1)") + STEP,
     ),
     "fused attention": ('"attention = sdpa"', ATTENTION + STEP),
 }

@@ -136,6 +136,11 @@ impl Editor<'_> {
         if *value == Literal::Count(current.unwrap_or(u64::from(name == "accumulation"))) {
             return Ok(Vec::new());
         }
+        if let ("eval_batch", None, Literal::Count(size)) = (name, current, value)
+            && let Some(splices) = self.in_batches(*size)
+        {
+            return splices;
+        }
         if let Some(splices) = self.in_setup(&target).or_else(|| self.in_code(&target, false)) {
             return splices;
         }
@@ -207,7 +212,11 @@ impl Editor<'_> {
                     }
                     // Where evaluation takes the size from elsewhere, its own line can still overrule that.
                     Stated::Amount(_) => is_default && it.is_used && it.key == "eval_batch",
-                    Stated::Text(_) => it.is_default == is_default,
+                    // A library's default is not written anywhere.
+                    Stated::Text(text) => {
+                        it.is_default == is_default
+                            && self.program.text(it.span).trim_matches(['"', '\'']).eq_ignore_ascii_case(text)
+                    }
                 }
         };
         let mut own: Vec<_> = self.program.record.settings.iter().filter(is_it).collect();
@@ -227,8 +236,10 @@ impl Editor<'_> {
         let origin = origin.filter(|origin| !is_evaluation || !self.gives_training_batch(*origin));
         let literal =
             origin.and_then(|origin| target.splice(&self.modules.site(origin).ok()?, &old, Format::Python));
-        let is_expression =
-            setting.is_used && matches!(target.value, Literal::Count(_)) && !site.written().contains('=');
+        let is_seen = self.known.settings.candidates(setting.key).iter().any(|it| it.origin == Origin::Log);
+        let is_expression = (setting.is_used || is_seen)
+            && matches!(target.value, Literal::Count(_))
+            && !site.written().contains('=');
         match literal {
             Some(splice) if !setting.is_default || self.had_default(target) => Ok(splice),
             _ if is_expression && (is_evaluation || !setting.is_default) => {

@@ -299,3 +299,41 @@ fn a_keyword_is_passed_unless_it_may_be_there_already() {
     fixes(edit, &[("train.py", code)], &[("train.py", "lr=1", "lr=1, foreach=False")]);
     refuses(edit, &[("train.py", &code.replace("lr=1", "**cfg"))], "not safe");
 }
+
+#[test]
+fn a_whole_set_is_split_only_if_the_outputs_can_be_joined() {
+    let edit = r#""eval_batch = 8""#;
+    let loader = "import torch\nval_loader = DataLoader(val_set, batch_size=len(val_set))\nmodel = Net().eval()\n\
+                  for x in val_loader: model(x)\n";
+    fixes(edit, &[("train.py", loader)], &[("train.py", "len(val_set)", "8")]);
+    let call = format!(
+        "import torch\nmodel = Net()\n{LOOP}model.eval()\nwith torch.no_grad():\n    out = model(X_test.cuda())\nout.argmax(1)\n"
+    );
+    let split = "torch.cat([model(part.cuda()) for part in X_test.split(8)])";
+    fixes(edit, &[("train.py", &call)], &[("train.py", "model(X_test.cuda())", split)]);
+    for (old, new) in [("out.argmax", "out.logits.argmax"), (".cuda())", ", edges)"), ("model.eval()", "")] {
+        refuses(edit, &[("train.py", &call.replace(old, new))], "not plainly");
+    }
+}
+
+#[test]
+fn a_number_that_is_collected_beside_a_tensor_is_left_alone() {
+    let code = "import torch\nmodel = torch.nn.Linear(2, 2).cuda()\nlosses, scores = [], []\n".to_owned()
+        + &LOOP.replace("model(x)", "model(x.cuda())")
+        + "    losses.append(loss.item())\n    scores.append(model(x.cuda()).mean())\n";
+    let expected = [("train.py", ".mean())", ".mean().detach().cpu())")];
+    fixes(r#""code.keeps_unvisited_graph""#, &[("train.py", &code)], &expected);
+}
+
+#[test]
+fn state_that_is_stored_apart_from_its_use_is_cut_as_it_is_stored() {
+    let code = "import torch\nmodel = Net().cuda()\nlast = None\nfor x, y in train_loader:\n    out, new = model(x, last)\n    \
+                last = new\n    criterion(out, y).backward(retain_graph=True)\n";
+    fixes(r#""code.carries_state""#, &[("train.py", code)], &[("train.py", "= new", "= new.detach()")]);
+}
+
+#[test]
+fn an_option_that_the_library_presumes_is_added() {
+    let call = "from transformers import TrainingArguments\nTrainingArguments('out')\n";
+    fixes(r#""adafactor""#, &[("train.py", call)], &[("train.py", "'out'", "'out', optim=\"adafactor\"")]);
+}

@@ -20,7 +20,7 @@ const SUMMED: [&str; 3] = ["reduction=\"sum\"", "reduction='sum'", "size_average
 /// Code that goes by the number of updates or reads the gradients.
 const BOUND_TO_UPDATES: [&str; 5] = ["param_groups", "learning_rate(", "adjust_lr", ".grad", "sched"];
 /// Calls that give another batch each time.
-const DRAWS: [&str; 5] = ["next(", ".randn(", ".randint(", "_batch(", ".sample("];
+const DRAWS: [&str; 6] = ["next(", ".rand(", ".randn(", ".randint(", "_batch(", ".sample("];
 
 impl Editor<'_> {
     pub(in crate::edit) fn accumulate(&self, steps: u64) -> Result<Vec<Splice>, Obstacle> {

@@ -1,7 +1,7 @@
 //! Replaces attention that is written out, without a mask or a bias, by PyTorch's fused function.
 
 use ruff_python_ast::{Expr, Operator, Stmt};
-use ruff_text_size::Ranged;
+use ruff_text_size::{Ranged, TextRange};
 
 use super::calls::name_of;
 use super::{Module, expressions};
@@ -11,6 +11,7 @@ use crate::parse::words::contains_any;
 use crate::source::names_in;
 
 const FUSED: &str = "torch.nn.functional.scaled_dot_product_attention";
+const REMARK: &str = "# The fused function never stores the scores.";
 
 impl Editor<'_> {
     pub(in crate::edit) fn fuse_attention(&self) -> Result<Vec<Splice>, Obstacle> {
@@ -20,8 +21,12 @@ impl Editor<'_> {
         let functions = module.statements().into_iter().filter_map(Stmt::as_function_def_stmt);
         let function = functions.rev().find(|it| std::ops::Range::from(it.range).contains(&site.range.start));
         // The fused kernels need a dimension for the heads.
-        let function = function.filter(|it| contains_any(module.source(*it), &["head", "self.h,"]));
-        let splices = function.and_then(|it| (0..it.body.len()).find_map(|at| module.fuse(&it.body[at..])));
+        let function =
+            function.filter(|it| contains_any(&module.source(*it).to_lowercase(), &["head", "self.h,"]));
+        let splices = function.and_then(|it| {
+            (0..it.body.len())
+                .find_map(|at| module.fuse(&it.body[at..]).or_else(|| module.fuse_inline(&it.body[at..])))
+        });
         let splices = splices
             .ok_or_else(|| format!("the attention at {} is more than the plain formula", site.place()))?;
         Ok(module.import("torch", site.range.start)?.into_iter().chain(splices).collect())
@@ -50,9 +55,7 @@ impl Module {
     fn fuse(&self, body: &[Stmt]) -> Option<Vec<Splice>> {
         let ((scores, formula), (weights, softmax)) = (assignment(body.first()?)?, assignment(body.get(1)?)?);
         let (queries, keys, scale) = self.scores(formula)?;
-        let softmax = self.source(softmax).replace(' ', "").replace("dim=", "");
-        (softmax == format!("{scores}.softmax(-1)") || softmax.ends_with(&format!(".softmax({scores},-1)")))
-            .then_some(())?;
+        self.is_softmax_of(softmax, scores).then_some(())?;
         let dropout = assignment(body.get(2)?).filter(|(name, _)| *name == weights).and_then(|(_, call)| {
             let layer = self.source(call).strip_suffix(&format!("({weights})"))?;
             self.text.content.contains(&format!("{layer} = nn.Dropout(")).then_some(layer)
@@ -70,16 +73,34 @@ impl Module {
         let rate = dropout.map(|layer| format!("dropout_p = {layer}.p if {layer}.training else 0.0"));
         let passed = if rate.is_some() { ", dropout_p=dropout_p" } else { "" };
         let fused = format!("{weights} = {FUSED}({queries}, {keys}, {values}{passed}, scale={scale})");
-        let lines = ["# The fused function never stores the scores.".to_owned()]
-            .into_iter()
-            .chain(rate)
-            .chain([fused]);
-        let site = |range: ruff_text_size::TextRange| self.text.site(range.into());
+        let lines = [REMARK.to_owned()].into_iter().chain(rate).chain([fused]);
+        let site = |range: TextRange| self.text.site(range.into());
         let splices = replaced
             .iter()
             .zip(lines)
             .map(|(statement, line)| Splice::replace(&site(statement.range()), &line));
         Some(splices.chain([Splice::replace(&site(applied.range()), weights)]).collect())
+    }
+
+    /// The same where the softmax stands within the product.
+    fn fuse_inline(&self, body: &[Stmt]) -> Option<Vec<Splice>> {
+        let [first, user, ..] = body else { return None };
+        let (scores, formula) = assignment(first)?;
+        let (queries, keys, scale) = self.scores(formula)?;
+        let (applied, values) = expressions(user).into_iter().find_map(|it| {
+            let (left, right) = product(it)?;
+            (self.is_softmax_of(left, scores) && right.is_name_expr()).then(|| (it, self.source(right)))
+        })?;
+        let uses = body[1..].iter().flat_map(|it| names_in(self.source(it))).filter(|name| *name == scores);
+        let fused = format!("{FUSED}({queries}, {keys}, {values}, scale={scale})");
+        let replace = |range: TextRange, new: &str| Splice::replace(&self.text.site(range.into()), new);
+        (uses.count() == 1).then(|| vec![replace(first.range(), REMARK), replace(applied.range(), &fused)])
+    }
+
+    fn is_softmax_of(&self, expression: &Expr, scores: &str) -> bool {
+        let written = self.source(expression).replace(' ', "").replace("dim=", "");
+        let function = written.strip_suffix(&format!(".softmax({scores},-1)"));
+        written == format!("{scores}.softmax(-1)") || function.is_some_and(|module| !module.contains('('))
     }
 
     /// The queries, the keys and the factor in `q @ k.transpose(-2, -1)`, scaled or not.

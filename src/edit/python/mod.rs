@@ -4,6 +4,7 @@ mod accumulate;
 mod attention;
 mod calls;
 mod changes;
+mod whole_set;
 
 use std::cell::OnceCell;
 use std::sync::Arc;

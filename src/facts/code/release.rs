@@ -60,6 +60,15 @@ impl Reader<'_> {
         if is_computed && !unpacks && !kept.is_trained_through {
             return self.suffixed(kept.span, ".detach()");
         }
+        // A cut in front of a statement that only stores the state would be overwritten at once.
+        if statement.matches(holder.as_str()).count() == 1 {
+            let detached = match unpacks || self.hints.has_lstm {
+                true => Change::Replace(kept.span, format!("tuple(part.detach() for part in {text})")),
+                false => self.suffixed(kept.span, ".detach()"),
+            };
+            let is_sure = !kept.is_trained_through && !unpacks && !self.hints.has_lstm;
+            return if is_sure { detached } else { Change::Unsure(detached.into(), STATE) };
+        }
         let is_pair = self.hints.has_lstm && !statement.starts_with('(') && !statement.contains(", (");
         let cut = match is_pair {
             true => format!("{holder} = tuple(part.detach() for part in {holder})"),

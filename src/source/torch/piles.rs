@@ -2,7 +2,7 @@
 
 use super::value::TENSOR;
 use crate::source::Span;
-use crate::source::python::Value;
+use crate::source::python::{Kind, Value};
 use crate::source::record::{Bulk, Pile};
 use crate::source::trace::Tracer;
 
@@ -45,5 +45,5 @@ impl Tracer<'_> {
 
 /// A loader's labels are of unknown kind, but what was moved to the GPU has a device.
 fn has_device(value: &Value) -> bool {
-    value.kind == TENSOR || value.marks.on_gpu == Some(true)
+    value.kind == TENSOR || value.kind == Kind::Unknown && value.marks.on_gpu == Some(true)
 }

@@ -8,6 +8,7 @@ use crate::report::{Backend, Resource};
 
 /// Within how many lines of its last frame's heading a log must end, to be taken for a crash without a word said.
 const LAST_LINES: usize = 10;
+const PLAINLY_MEMORY: [&str; 4] = ["said.ran_out", "said.killed", "said.memory.grows", "said.memory.host"];
 pub const DESCRIBED: &str = "described";
 const CUT: &str = "cut-traceback";
 
@@ -21,16 +22,19 @@ pub fn find<'a>(
     let statements = statements.filter(|said| !supplied.iter().any(|it| it.denies(said.fact)));
     let said = |start: &str| statements.clone().find(|said| said.fact.starts_with(start));
     let of_trouble =
-        || ["said.killed", "said.memory.", "said.fails.", "said.depends."].into_iter().find_map(said);
-    let described = said("said.ran_out").or_else(|| of_trouble().filter(|_| !has_other_error));
+        || ["said.memory.", "said.fails.", "said.depends."].into_iter().find_map(said);
+    // Another exception is often only what became of a job without memory.
+    let described = PLAINLY_MEMORY.into_iter().find_map(said);
+    let described = described.or_else(|| of_trouble().filter(|_| !has_other_error));
 
     let scene = Scene::whole(logs);
+    let is_post = logs.iter().any(|log| !log.account.lines.is_empty());
     let (place, reach) = match described {
         Some(said) => (&said.place, usize::MAX),
-        None => (&scene.frames.last().filter(|_| !has_other_error)?.place, LAST_LINES),
+        None => (&scene.frames.last().filter(|_| !has_other_error)?.place, if is_post { usize::MAX } else { LAST_LINES }),
     };
     let line = scene.lines.iter().rev().take(reach).find(|line| line.place == *place)?;
-    let is_host = said("said.memory.host").is_some();
+    let is_host = said("said.memory.host").is_some() && said("said.memory.device").is_none();
     let (backend, resource) =
         if is_host { (Backend::Host, Resource::Host) } else { (Backend::Cuda, Resource::Device) };
     let kind = if described.is_some() { DESCRIBED } else { CUT }.to_owned();

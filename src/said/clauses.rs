@@ -12,6 +12,7 @@ use crate::table::table;
 const FAILURES: [&str; 5] = ["ran_out", "error", "killed", "cannot", "futile"];
 /// They tell of a failure only when denied: "it does not run", "that did not help".
 const FAILURES_IF_DENIED: [&str; 4] = ["fine", "enough", "runs", "helps"];
+const WORRIES: [&str; 3] = ["ran_out", "memory", "leak"];
 /// A denial passes over these to the next concept, as in "not using any GPU".
 const SEE_THROUGH: [&str; 13] = [
     "uses",
@@ -81,24 +82,37 @@ impl Clause {
 
 /// The clauses of a line, without what its writer only guesses or asks and what a program or a form says.
 pub fn seen(line: &str) -> Vec<Clause> {
-    let words = tokens(line);
+    let words = tokens(&with_short_quotes(line));
     let tags = LEXICON.tags(&words);
     let (mut clauses, mut start, mut is_quoting) = (Vec::new(), 0, false);
     for sentence in words.split_inclusive(|word| matches!(word.class, Class::Stop | Class::Question)) {
         let range = start..start + sentence.len();
-        let own: Vec<Tag> = tags.iter().filter(|tag| range.contains(&tag.words.start)).cloned().collect();
+        let mut own: Vec<Tag> = tags.iter().filter(|tag| range.contains(&tag.words.start)).cloned().collect();
+        let message = own.iter().position(|tag| tag.concept == "machine");
+        own.truncate(message.unwrap_or(own.len()));
         let has = |concept| own.iter().any(|tag| tag.concept == concept);
         let opens_with = |concept| own.iter().any(|tag| tag.concept == concept && tag.words.start == start);
         let is_advice = (has("advice") || opens_with("imperative")) && !has("person");
-        // A program's message goes on until the asker speaks again.
-        is_quoting = has("machine") || is_quoting && !has("person");
-        if !is_quoting && !is_advice {
+        // A program's message goes on until the asker speaks again, and may begin within their sentence.
+        let is_own = has("person") || !is_quoting && (message.is_none() || has("ran_out"));
+        is_quoting = message.is_some() || !is_own;
+        if is_own && !is_advice {
             let is_asked = words[range.end - 1].class == Class::Question;
             clauses.extend(without_guesses(split(own, &words), is_asked).into_iter().flat_map(understand));
         }
         start = range.end;
     }
     clauses
+}
+
+/// Cuts each quotation to its first sentence, so that the asker's own sentence goes on behind it.
+fn with_short_quotes(line: &str) -> String {
+    let pieces: Vec<&str> = line.split(['"', '`', '“', '”']).collect();
+    let shortened = pieces.iter().enumerate().map(|(at, &piece)| match at % 2 == 1 && at + 1 < pieces.len() {
+        true => piece.split(". ").next().unwrap_or(piece),
+        false => piece,
+    });
+    shortened.collect::<Vec<_>>().join("`")
 }
 
 fn split(tags: Vec<Tag>, words: &[Token]) -> Vec<Clause> {
@@ -123,7 +137,8 @@ fn split(tags: Vec<Tag>, words: &[Token]) -> Vec<Clause> {
     clauses
 }
 
-/// A guess runs from the word that marks it to the next contrast. So does a question that "yes" would answer.
+/// A guess runs from the word that marks it to the next contrast, or to "and I". So does a question that "yes" would
+/// answer. Of either, only that it is about memory is kept, as `worry`.
 fn without_guesses(mut clauses: Vec<Clause>, is_asked: bool) -> Vec<Clause> {
     let mut is_guessing = false;
     for clause in &mut clauses {
@@ -134,10 +149,16 @@ fn without_guesses(mut clauses: Vec<Clause>, is_asked: bool) -> Vec<Clause> {
             .map(|tag| tag.words.start);
         let asks = is_asked
             && clause.tags.iter().any(|tag| tag.concept == "asks" && Some(tag.words.start) == opening);
-        is_guessing = is_guessing && clause.link != Link::Contrast || asks || clause.has("asked");
-        clause.tags.retain(|tag| {
+        let goes_on_telling = matches!(&clause.tags[..], [joint, person, ..]
+            if joint.concept == "joint" && person.concept == "person" && person.words.start == joint.words.end);
+        is_guessing &= clause.link != Link::Contrast && !goes_on_telling;
+        is_guessing |= asks || clause.has("asked");
+        clause.tags.retain_mut(|tag| {
             is_guessing |= tag.concept == "guess";
-            !is_guessing || tag.concept == "person"
+            if is_guessing && WORRIES.contains(&tag.concept) {
+                tag.concept = "worry";
+            }
+            !is_guessing || ["person", "worry"].contains(&tag.concept)
         });
     }
     clauses
@@ -150,11 +171,11 @@ fn understand(mut clause: Clause) -> Vec<Clause> {
         let found: Vec<Tag> = phrase.any.iter().flat_map(|any| any.find(phrase.is, &clause.tags)).collect();
         clause.tags.extend(found);
     }
-    if clause.tags.iter().any(|tag| tag.concept == "helps" && tag.is_denied) {
+    if clause.tags.iter().any(|tag| ["helps", "vanishes"].contains(&tag.concept) && tag.is_denied) {
         clause.tags.push(Tag { concept: "futile", is_denied: false, ..clause.tags[0].clone() });
         return vec![Clause { outcome: Some(Outcome::Fails), ..clause }];
     }
-    if clause.has("vanishes") {
+    if clause.has_any(&["vanishes", "stays_away"]) {
         return vec![Clause { outcome: Some(Outcome::Works), ..clause }];
     }
     let mut told: Vec<_> =

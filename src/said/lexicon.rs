@@ -15,7 +15,10 @@ use crate::table::table;
 /// The most words in an entry.
 const LONGEST: usize = 6;
 /// In a shorter word, one slip of the finger too often gives another real word.
-const SHORTEST_MISTYPED: usize = 5;
+const SHORTEST_SWAPPED: usize = 4;
+const SHORTEST_CLIPPED: usize = 5;
+const SHORTEST_PADDED: usize = 6;
+const SHORTEST_MISSPELT: usize = 9;
 
 /// A concept that some words of a sentence express.
 #[derive(Debug, Clone)]
@@ -96,7 +99,7 @@ impl Lexicon {
         let mistyped = || {
             let slips = |(known, stem): &(&String, &String)| {
                 is_slip(word, known)
-                    || stems.iter().any(|typed| typed.len() > SHORTEST_MISTYPED && is_slip(typed, stem))
+                    || stems.iter().any(|typed| typed.len() >= SHORTEST_PADDED && is_slip(typed, stem))
             };
             let initial = word.get(..1)?;
             let mut alike =
@@ -142,12 +145,13 @@ impl Lexicon {
 /// one with one changed.
 fn is_slip(typed: &str, word: &str) -> bool {
     let is_near = typed.len().abs_diff(word.len()) <= 1 && typed.bytes().next() == word.bytes().next();
-    if !is_near || word.len() < SHORTEST_MISTYPED || strsim::osa_distance(typed, word) != 1 {
+    if !is_near || word.len() < SHORTEST_SWAPPED || strsim::osa_distance(typed, word) != 1 {
         return false;
     }
     match strsim::hamming(typed, word) {
         Ok(2) => true,
-        Ok(_) => word.len() >= SHORTEST_MISTYPED + 4,
-        Err(_) => word.len() > SHORTEST_MISTYPED,
+        Ok(_) => word.len() >= SHORTEST_MISSPELT,
+        Err(_) if typed.len() < word.len() => word.len() >= SHORTEST_CLIPPED,
+        Err(_) => word.len() >= SHORTEST_PADDED,
     }
 }

@@ -99,8 +99,9 @@ fn ends_by_running(clause: &Clause) -> bool {
     let end = clause.tags.iter().map(|tag| tag.words.end).max();
     let ends = |tag: &&Tag| Some(tag.words.end) == end;
     let mut last = clause.tags.iter().filter(ends);
+    // "On one GPU it trains" tells an outcome, and "I start training" does not.
     last.clone().any(|tag| tag.concept == "runs")
-        && !last.any(|tag| tag.concept == "stage")
+        && (!last.any(|tag| tag.concept == "stage") || clause.has("it_runs"))
         && clause.tags.len() > 2
         && !clause.has("when")
 }

@@ -81,7 +81,7 @@ fn stops_at_its_limits() {
 #[test]
 fn patterns_name_only_concepts_that_some_words_express() {
     let worded = LANGUAGES.iter().flat_map(|language| language.concepts.keys().copied());
-    let mut known: BTreeSet<&str> = worded.chain(["number", "card", "fails", "works"]).collect();
+    let mut known: BTreeSet<&str> = worded.chain(["number", "card", "worry", "fails", "works"]).collect();
     for phrase in &clauses::TABLE.phrases {
         for concept in phrase.any.iter().flat_map(|sequence| sequence.concepts()) {
             assert!(known.contains(concept), "phrases.toml: {}: no `{concept}` above it", phrase.is);

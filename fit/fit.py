@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the evidence weights, the terms and the confidence levels, and prints cross-validated figures.
+"""Fits the evidence weights, terms, situations and confidence levels, and prints cross-validated figures.
 
     fit/fit.py target/debug/whyoom FOLDER... [--write]
 
@@ -13,9 +13,9 @@ import tomllib
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tomlkit
@@ -24,8 +24,6 @@ from scipy import optimize, sparse, special
 
 Json = dict[str, Any]
 Floats = NDArray[np.float64]
-# Each rule's score: by all facts, by the firm ones, and by all facts and the wording.
-Points = tuple[Floats, Floats, Floats]
 # The causes, and the first one's confidence.
 Answer = tuple[list[str], int]
 CONFIDENCES = ("low", "medium", "high")
@@ -34,17 +32,24 @@ LOW, MEDIUM, HIGH = range(3)
 ROOT = Path(__file__).resolve().parent.parent
 TERMS = ROOT / "rules/tables/terms.toml"
 LEVELS = ROOT / "rules/tables/confidence.toml"
+SITUATIONS = ROOT / "rules/tables/situations.toml"
 RULES = {path.stem: tomllib.loads(path.read_text()) for path in sorted(ROOT.glob("rules/*.toml"))}
 IDS = list(RULES)
 CLAUSES = {key: at for at, key in enumerate((id, n) for id in IDS for n in range(len(RULES[id]["evidence"])))}
-TODAY = np.array([float(RULES[id]["evidence"][n]["weight"]) for id, n in CLAUSES])
+SITUATION_NAMES = list(tomllib.loads(SITUATIONS.read_text()))
+DOCUMENTS: Json = {id: tomlkit.parse((ROOT / f"rules/{id}.toml").read_text()) for id in IDS}
+WEIGHTS = [DOCUMENTS[id]["evidence"][n]["weight"] for id, n in CLAUSES]
+TODAY = np.array([float(weight) for weight in WEIGHTS])
+# A fitted weight keeps the one that its author chose in a comment, so that every fit starts from that.
+MARK = "# judged "
+JUDGED = np.array([float(it.trivia.comment.partition(MARK)[2] or it) for it in WEIGHTS])
 
 FOLDS = 5
 # A lead of this many points makes a cause e times as likely. It is fixed, to keep the scale of users' rules.
 TEMPERATURE = 1.3
 LEAST_WEIGHT = 0.3
 # Clauses about output were written with the cases in view, so those cases may move them only a little.
-PULL_TO_TODAY = np.array([0.25 if "said." in RULES[id]["evidence"][n]["when"] else 2.0 for id, n in CLAUSES])
+PULL_TO_JUDGED = np.array([0.25 if "said." in RULES[id]["evidence"][n]["when"] else 2.0 for id, n in CLAUSES])
 # Beside a real case that an expert could decide.
 WORTHS = {"composed": 0.3, "none": 0.5}
 TERM_SHRINKAGE = 1.2
@@ -54,11 +59,16 @@ MOST_TERM_WEIGHTS = 3000
 USUAL_TERMS = 80
 # Real posts are vaguer than composed ones.
 TRUST_IN_TERMS = 0.7
+# Composed posts show every cause equally often, so they say little of what is usual.
+SITUATION_WORTHS = {"composed": 0.1}
+SITUATION_SHRINKAGE = 1.2
+LEAST_SITUATION_POINTS = 0.25
 # How often a first cause of each level must be right out of sample, and the leads to try.
 PROMISES = {"high": (0.96, (3.0, 3.5, 4.0)), "medium": (0.85, (1.0, 1.25, 1.5, 1.75, 2.0))}
-# As in src/rules/rank.rs.
+# As in src/rules/rank.rs and usual.rs.
+MAX_LAG = 8
+LEAST_SHARE = 0.03
 ROUNDING = 1e-6
-LEAST_BESIDE_HIGH = 3
 NOTABLE_LEANING = 1
 TRUST_BESIDE_FRAMES = 0.5
 STIFFNESS = 30.0
@@ -109,6 +119,16 @@ class Model:
     weights: Floats
     terms: list[str]
     leanings: Floats
+    usual: Floats
+
+
+class Points(NamedTuple):
+    """Each rule's score for one sample; minus infinity where it is out of the running."""
+
+    every: Floats
+    firm: Floats
+    worded: Floats
+    as_runner_up: Floats
 
 
 def read(path: Path) -> str | None:
@@ -215,15 +235,15 @@ def fit_weights(samples: list[Sample], kept: tuple[sparse.csr_array, Floats]) ->
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         loss, slope = loss_of((rows @ weights).reshape(barred.shape) + barred)
-        moved, broken = weights - TODAY, np.maximum(0, kept[1] - kept[0] @ weights)
+        moved, broken = weights - JUDGED, np.maximum(0, kept[1] - kept[0] @ weights)
         return (
-            loss + PULL_TO_TODAY @ moved**2 + STIFFNESS * broken @ broken,
-            rows.T @ slope.ravel() + 2 * PULL_TO_TODAY * moved - 2 * STIFFNESS * (kept[0].T @ broken),
+            loss + PULL_TO_JUDGED @ moved**2 + STIFFNESS * broken @ broken,
+            rows.T @ slope.ravel() + 2 * PULL_TO_JUDGED * moved - 2 * STIFFNESS * (kept[0].T @ broken),
         )
 
-    signs = [(LEAST_WEIGHT, None) if weight > 0 else (None, -LEAST_WEIGHT) for weight in TODAY]
+    signs = [(LEAST_WEIGHT, None) if weight > 0 else (None, -LEAST_WEIGHT) for weight in JUDGED]
     return np.asarray(
-        optimize.minimize(objective, TODAY, jac=True, method="L-BFGS-B", bounds=signs).x.round(1)
+        optimize.minimize(objective, JUDGED, jac=True, method="L-BFGS-B", bounds=signs).x.round(1)
     )
 
 
@@ -264,12 +284,34 @@ def fit_terms(samples: list[Sample], weights: Floats) -> tuple[list[str], Floats
     return terms, (TRUST_IN_TERMS * table).reshape(len(terms), len(IDS)).round(1)
 
 
+def situations(samples: list[Sample]) -> tuple[Floats, Floats]:
+    """Which situations hold, and minus infinity to add where a cause is impossible."""
+    return (
+        np.array([[float(name in it.found["situations"]) for name in SITUATION_NAMES] for it in samples]),
+        np.array([[0 if id in it.found["possible"] else -np.inf for id in IDS] for it in samples]),
+    )
+
+
+def fit_usual(samples: list[Sample]) -> Floats:
+    """A logistic regression that does not see the evidence, as it serves where the evidence fails."""
+    samples = [it for it in samples if it.is_weighed and set(it.right) & set(it.found["possible"])]
+    (rows, barred), loss_of = situations(samples), surprise(samples, SITUATION_WORTHS)
+
+    def objective(flat: Floats) -> tuple[float, Floats]:
+        loss, slope = loss_of(TEMPERATURE * rows @ flat.reshape(-1, len(IDS)) + barred)
+        gradient = TEMPERATURE * (rows.T @ slope).ravel() + 2 * SITUATION_SHRINKAGE * flat
+        return loss + SITUATION_SHRINKAGE * float(flat @ flat), gradient
+
+    found = optimize.minimize(objective, np.zeros(rows.shape[1] * len(IDS)), jac=True, method="L-BFGS-B")
+    return np.where(abs(found.x) < LEAST_SITUATION_POINTS, 0, found.x).reshape(-1, len(IDS)).round(1)
+
+
 def fit(samples: list[Sample], fixed: list[Sample], levels: Json) -> Model:
     sure = [
         it for it in samples if it.kind != "composed" and it.answer[1] == HIGH and it.answer[0][0] in it.right
     ]
     weights = fit_weights(samples, promises(fixed + sure, levels))
-    return Model(weights, *fit_terms(samples, weights))
+    return Model(weights, *fit_terms(samples, weights), fit_usual(samples))
 
 
 def weigh(samples: list[Sample], model: Model) -> Iterator[Points]:
@@ -281,9 +323,16 @@ def weigh(samples: list[Sample], model: Model) -> Iterator[Points]:
     trust = np.where(has_frames, TRUST_BESIDE_FRAMES, 1)
     leaning = trust * (bags(samples, model.terms) @ model.leanings)
     worded = every + leaning
+    rows, barred = situations(samples)
+    usual, evidence = rows @ model.usual + barred, np.where(np.isinf(every), 0, every)
+    is_usual = special.softmax(usual, axis=1) >= LEAST_SHARE
+    has_claims = scores([it.found["all"] for it in samples], abs(model.weights)) > 0
+    is_listed = (evidence > ROUNDING) | (is_usual & ~has_claims)
+    is_listed &= evidence >= evidence.max(axis=1, keepdims=True) - MAX_LAG
     is_unsupported = scores([it.found["all"] for it in samples], np.maximum(model.weights, 0)) <= 0
     worded[is_unsupported & (has_frames | (leaning < NOTABLE_LEANING))] = -np.inf
-    return zip(every, firm, worded, strict=True)
+    is_listed |= worded > ROUNDING
+    return map(Points, every, firm, worded, np.where(is_listed, evidence + leaning + usual, -np.inf))
 
 
 def answer(sample: Sample, points: Points, levels: Json) -> Answer:
@@ -298,16 +347,20 @@ def answer(sample: Sample, points: Points, levels: Json) -> Answer:
             IDS[at] for at in np.argsort(-row, kind="stable") if max(row[at], weighed[at]) > ROUNDING
         ], int(level)
 
-    (ids, level), (firm_ids, firm_level), (worded, worded_level) = map(rank, points, (*points[:2], points[0]))
+    (ids, level), (firm_ids, firm_level) = rank(points.every, points.every), rank(points.firm, points.firm)
+    worded, worded_level = rank(points.worded, points.every)
     is_agreed = min(level, firm_level) > LOW and ids[0] == firm_ids[0]
     ids, level = (firm_ids, HIGH) if firm_level == HIGH else (ids, min(level, MEDIUM))
     if sample.found["terms"] and worded:
         if worded[0] in ids[:1]:
             ids, level = worded, min(level, max(worded_level, MEDIUM if is_agreed else LOW))
-        elif is_agreed or (level == HIGH and points[1][IDS.index(worded[0])] < LEAST_BESIDE_HIGH):
+        elif is_agreed or level == HIGH:
             ids, level = [ids[0], *(id for id in worded if id != ids[0])], MEDIUM
         else:
             ids, level = worded, LOW
+    if ids and level < HIGH:
+        others = (IDS[at] for at in np.argsort(-points.as_runner_up) if points.as_runner_up[at] > -np.inf)
+        ids = list(dict.fromkeys([ids[0], *others]))
     return ids, level if sample.found["report"]["incidents"] else min(level, MEDIUM)
 
 
@@ -345,25 +398,33 @@ def show(title: str, samples: list[Sample], answers: list[Answer]) -> None:
         print(f"{title}, {group}:", *shares)
 
 
+def inline(row: Floats) -> str:
+    """The causes' points as a TOML table on one line."""
+    entries = (f"{IDS[at]} = {row[at]:.1f}" for at in np.argsort(-row, kind="stable") if row[at])
+    return f"{{ {', '.join(entries)} }}"
+
+
 def write(model: Model, levels: Json) -> None:
     for id in IDS:
-        path = ROOT / f"rules/{id}.toml"
-        rule: Any = tomlkit.parse(path.read_text())
-        for number, clause in enumerate(rule["evidence"]):
-            weight = float(model.weights[CLAUSES[id, number]])
-            clause["weight"] = int(weight) if weight.is_integer() else weight
-        path.write_text(tomlkit.dumps(rule))
+        for number, clause in enumerate(DOCUMENTS[id]["evidence"]):
+            weight, judged = model.weights[CLAUSES[id, number]], JUDGED[CLAUSES[id, number]]
+            clause["weight"] = tomlkit.value(f"{weight:g}")
+            trivia = clause["weight"].trivia
+            trivia.comment_ws, trivia.comment = ("", "") if weight == judged else (" ", f"{MARK}{judged:g}")
+        (ROOT / f"rules/{id}.toml").write_text(tomlkit.dumps(DOCUMENTS[id]))
     table: Any = tomlkit.parse(LEVELS.read_text())
     for name, level in levels.items():
         table[name]["lead"] = level["lead"]
     LEVELS.write_text(tomlkit.dumps(table))
+    table = tomlkit.parse(SITUATIONS.read_text())
+    for name, row in zip(SITUATION_NAMES, model.usual, strict=True):
+        table[name]["points"] = tomlkit.value(inline(row))
+    SITUATIONS.write_text(tomlkit.dumps(table))
     lines = ["# Written by fit/fit.py: the points that each term of a post gives to causes.\n"]
     lines += [f"usual_count = {USUAL_TERMS}\n", "[weights]"]
     for term, row in zip(model.terms, model.leanings, strict=True):
-        if entries := ", ".join(
-            f"{IDS[at]} = {row[at]:.1f}" for at in np.argsort(-row, kind="stable") if row[at]
-        ):
-            lines.append(f"{json.dumps(term, ensure_ascii=False)} = {{ {entries} }}")
+        if row.any():
+            lines.append(f"{json.dumps(term, ensure_ascii=False)} = {inline(row)}")
     TERMS.write_text("\n".join(lines) + "\n")
 
 
@@ -384,11 +445,13 @@ def main() -> None:
 
     samples.sort(key=lambda it: it.fold)
     points: list[Points] = []
+    without_terms: list[Points] = []
     for fold in range(FOLDS):
         model = fit([it for it in samples if it.fold != fold], fixed, levels)
-        points += weigh([it for it in samples if it.fold == fold], model)
+        unseen = [it for it in samples if it.fold == fold]
+        points += weigh(unseen, model)
+        without_terms += weigh(unseen, replace(model, leanings=0 * model.leanings))
     levels = calibrate(samples, points, levels)
-    without_terms = [(every, firm, every) for every, firm, _ in points]
     for title, its in (("cross-validated without terms", without_terms), ("cross-validated", points)):
         show(title, samples, [answer(*pair, levels) for pair in zip(samples, its, strict=True)])
     print("levels:", levels)

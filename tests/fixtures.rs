@@ -84,7 +84,7 @@ fn every_claim_cites_a_line_that_exists() {
         };
         let is_cited = |claim: &&Claim| match (&claim.file, claim.line) {
             (Some(file), Some(line)) => (1..=lines_of(file) as u64).contains(&line),
-            _ => !answer.facts.is_empty(),
+            _ => !answer.facts.is_empty() || claim.text.starts_with("nothing here points to it"),
         };
         let causes = report.incidents.iter().flat_map(|incident| &incident.causes).chain(&report.risks);
         let claims = causes.flat_map(|cause| cause.evidence.iter().chain(&cause.against));

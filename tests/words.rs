@@ -53,7 +53,57 @@ fn the_remarks_that_people_make_most_name_their_cause() {
 #[test]
 fn a_post_that_tells_nothing_gets_no_answer() {
     let report = report("I get cuda out of memory, please help");
-    assert_eq!((first(&report).1, report.risks.len()), (Confidence::Low, 1));
+    assert_eq!(first(&report).1, Confidence::Low);
+}
+
+fn is_only_usual(cause: &Cause) -> bool {
+    cause.evidence[0].text.starts_with("nothing here points to it")
+}
+
+#[test]
+fn an_unsure_answer_gets_the_usual_causes_of_its_situation_and_says_so() {
+    let report = report("RuntimeError: CUDA out of memory.");
+    let [first, others @ ..] = causes(&report) else { panic!("no cause") };
+    assert!(!is_only_usual(first) && others.len() == 2);
+    assert!(others.iter().all(|it| is_only_usual(it) && it.confidence == Confidence::Low));
+}
+
+#[test]
+fn a_usual_cause_is_never_one_that_the_evidence_is_against() {
+    let rules = Rules::builtin();
+    let reports: Vec<_> = corpus::fixtures().iter().map(|it| it.diagnose(&rules)).collect();
+    let padded: Vec<_> = reports.iter().filter(|it| causes(it).iter().any(is_only_usual)).collect();
+    assert!(!padded.is_empty());
+    for report in padded {
+        assert!(first(report).1 < Confidence::High && !is_only_usual(&causes(report)[0]));
+        assert!(causes(report).iter().filter(|it| is_only_usual(it)).all(|it| it.against.is_empty()));
+    }
+    // This process holds the whole card.
+    assert!(causes(&report(FULL_CARD)).iter().all(|it| it.id != "other-process"));
+}
+
+#[test]
+fn a_post_gets_causes_however_it_tells_of_the_trouble() {
+    let frames = "Traceback (most recent call last):\n  File \"t.py\", line 9, in f\n    loss.backward()\n";
+    for post in [
+        "Could this OOM come from my data loader?".to_owned(),
+        "It says it tried to allocate 61 GiB on my card.".to_owned(),
+        "My validation never finishes with the larger images.".to_owned(),
+        format!("What am I doing wrong here?\n{frames}{}", "numpy 1.26.4\n".repeat(12)),
+        format!(
+            "My memory keeps growing, and then this comes:\n{frames}BrokenPipeError: [Errno 32] Broken pipe"
+        ),
+    ] {
+        assert!(report(&post).unconfirmed.is_some(), "{post}");
+    }
+    let other_error = format!("My validation fails with this:\n{frames}KeyError: 'labels'");
+    assert!(report(&other_error).risks.is_empty());
+}
+
+#[test]
+fn talk_of_ram_does_not_shut_out_the_causes_of_a_gpu_failure() {
+    let report = report("My RAM is full as well. I get CUDA out of memory when I resume.");
+    assert!(causes(&report).iter().any(|cause| cause.id == "checkpoint-load"));
 }
 
 #[test]
@@ -94,7 +144,9 @@ fn what_was_tried_is_not_advised_again() {
 #[test]
 fn a_denial_is_not_a_use() {
     let has = |words: &str| {
-        causes(&report(&format!("{words}\n{FULL_CARD}"))).iter().any(|it| it.id == "dataparallel-imbalance")
+        causes(&report(&format!("{words}\n{FULL_CARD}")))
+            .iter()
+            .any(|it| it.id == "dataparallel-imbalance" && !is_only_usual(it))
     };
     assert!(has("I am using nn.DataParallel here."));
     assert!(!has("I am not using nn.DataParallel here."));
@@ -135,7 +187,7 @@ fn share(results: &[bool]) -> f64 {
 #[test]
 fn reads_most_paraphrases_and_few_near_misses() {
     let rules = Rules::builtin();
-    for (file, least_read, most_misread) in [("development", 0.8, 0.06), ("unseen", 0.6, 0.15)] {
+    for (file, least_read, most_misread) in [("development", 0.9, 0.03), ("unseen", 0.7, 0.14)] {
         let text =
             fs::read_to_string(corpus::root().join(format!("fixtures/paraphrases/{file}.toml"))).unwrap();
         let (mut read, mut misread) = (Vec::new(), Vec::new());

@@ -128,7 +128,10 @@ fn clauses(rules: &Rules) -> Result<ExitCode, CliError> {
         let evidence =
             evidence(&example.map_err(|error| CliError::Usage(format!("standard input: {error}")))?, rules)?;
         let Gathered { facts, terms, .. } = Job::read(&evidence.inputs).main_facts();
+        let (situations, possible) = rules.situation(&facts);
         let line = json!({
+            "situations": situations,
+            "possible": possible,
             "all": rules.clauses(&facts),
             "firm": facts.down_to(Basis::Firm).map(|firm| rules.clauses(&firm)),
             "has_frames": facts.get("frames").is_some(),
@@ -160,7 +163,7 @@ fn evidence(example: &Example, rules: &Rules) -> Result<Evidence, CliError> {
 fn fault(id: &str, example: &Example, report: &Report) -> Option<String> {
     let ranked = report.incidents.first().map_or(&report.risks, |incident| &incident.causes);
     let first = ranked.first().is_some_and(|cause| cause.id == id);
-    let fires = ranked.iter().chain(&report.risks).any(|cause| cause.id == id);
+    let fires = ranked.iter().chain(&report.risks).any(|cause| cause.id == id && !cause.is_only_usual());
     let fault = match (example.first, example.fires) {
         (Some(true), _) | (_, Some(true)) if !fires => "missing: it must fire",
         (Some(true), _) if !first => "outranked: it must come first",

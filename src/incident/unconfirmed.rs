@@ -21,8 +21,7 @@ pub fn find<'a>(
     let statements = logs.iter().flat_map(|log| &log.account.statements);
     let statements = statements.filter(|said| !supplied.iter().any(|it| it.denies(said.fact)));
     let said = |start: &str| statements.clone().find(|said| said.fact.starts_with(start));
-    let of_trouble =
-        || ["said.memory.", "said.fails.", "said.depends."].into_iter().find_map(said);
+    let of_trouble = || ["said.memory.", "said.fails.", "said.depends."].into_iter().find_map(said);
     // Another exception is often only what became of a job without memory.
     let described = PLAINLY_MEMORY.into_iter().find_map(said);
     let described = described.or_else(|| of_trouble().filter(|_| !has_other_error));
@@ -31,7 +30,10 @@ pub fn find<'a>(
     let is_post = logs.iter().any(|log| !log.account.lines.is_empty());
     let (place, reach) = match described {
         Some(said) => (&said.place, usize::MAX),
-        None => (&scene.frames.last().filter(|_| !has_other_error)?.place, if is_post { usize::MAX } else { LAST_LINES }),
+        None => (
+            &scene.frames.last().filter(|_| !has_other_error)?.place,
+            if is_post { usize::MAX } else { LAST_LINES },
+        ),
     };
     let line = scene.lines.iter().rev().take(reach).find(|line| line.place == *place)?;
     let is_host = said("said.memory.host").is_some() && said("said.memory.device").is_none();

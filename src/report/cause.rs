@@ -23,7 +23,7 @@ report_types! {
     pub struct Claim {
         /// The statement.
         pub text: String,
-        /// The input or source file of its first line. Absent if it rests only on facts that the user supplied.
+        /// The input or source file of its first line. Absent if it rests on no line, as on supplied facts alone.
         pub file: Option<String>,
         /// Its first line.
         pub line: Option<u64>,
@@ -123,5 +123,16 @@ impl Fix {
     /// Whether it needs no work by hand.
     pub(crate) fn is_ready(&self) -> bool {
         !self.edits.is_empty() || self.command.is_some()
+    }
+}
+
+impl Claim {
+    pub(crate) const ONLY_USUAL: &str = "nothing here points to it, but it is common in such jobs";
+}
+
+impl Cause {
+    /// Whether it is listed without any evidence, to round out an unsure answer.
+    pub(crate) fn is_only_usual(&self) -> bool {
+        self.evidence.first().is_some_and(|claim| claim.text == Claim::ONLY_USUAL)
     }
 }

@@ -5,6 +5,7 @@ use super::ask::Stakes;
 use super::rank::{self, Candidate};
 use super::rule::Rule;
 use super::shared::GENERAL;
+use super::usual;
 use crate::edit::Editor;
 use crate::fact::{Basis, Facts};
 use crate::report::{Advice, Cause, Confidence, NextStep, Question, Verdict};
@@ -33,7 +34,10 @@ pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgem
                 judgement.causes[0].confidence = risk.confidence
             }
             Some(_) => {}
-            None => judgement.causes.push(risk),
+            None => {
+                let usual = judgement.causes.iter().position(Cause::is_only_usual);
+                judgement.causes.insert(usual.unwrap_or(judgement.causes.len()), risk);
+            }
         }
     }
     judgement
@@ -70,6 +74,7 @@ fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence)
         judgement.next_step = stakes.next_step(&candidates, facts);
         judgement.questions = stakes.questions(judgement.next_step.as_ref());
     }
+    let candidates = usual::rounded_out(candidates, rules, facts, terms);
     let causes =
         candidates.into_iter().map(|found| cause(found, editor, unguessed.as_ref(), &judgement.wont_help));
     Judgement { causes: causes.collect(), ..judgement }
@@ -87,8 +92,8 @@ fn held_to<'r>(firm: Vec<Candidate<'r>>, mut all: Vec<Candidate<'r>>) -> Vec<Can
     all
 }
 
-/// Wording orders the candidates, and may lower confidence but never raises it. A cause that machine output and words
-/// agree on stays in front. So does one that the output makes sure, unless it supports the wording's choice too.
+/// Wording orders the candidates, and may lower confidence but never raises it. A cause stays in front if machine
+/// output makes it sure, or if that output and the words agree on it.
 fn tempered<'r>(
     mut weighed: Vec<Candidate<'r>>,
     mut worded: Vec<Candidate<'r>>,
@@ -97,7 +102,7 @@ fn tempered<'r>(
     let Some(first) = worded.first_mut() else { return weighed };
     let same = weighed.iter().position(|other| other.rule.id == first.rule.id);
     let is_sure = weighed.first().is_some_and(|it| it.confidence == Confidence::High);
-    if same != Some(0) && (is_agreed || is_sure && same.is_none()) {
+    if same != Some(0) && (is_agreed || is_sure) {
         let kept = Candidate { confidence: Confidence::Medium, ..weighed.swap_remove(0) };
         first.confidence = Confidence::Low;
         worded.retain(|other| other.rule.id != kept.rule.id);

@@ -22,6 +22,9 @@ static TABLE: LazyLock<Table> = LazyLock::new(|| table!("terms"));
 
 /// The points that the wording gives a cause, and the line of the term that gives most.
 pub fn towards<'t>(id: &str, terms: &'t Terms) -> (f64, Option<&'t Place>) {
+    if terms.is_empty() {
+        return (0.0, None);
+    }
     let weights =
         terms.iter().filter_map(|(term, place)| Some((*TABLE.weights.get(&**term)?.get(id)?, place)));
     let scale = (TABLE.usual_count / terms.len() as f64).min(1.0).sqrt();

@@ -13,6 +13,7 @@ mod rule;
 mod shared;
 mod spell;
 mod summary;
+mod usual;
 mod wish;
 
 pub use error::RuleError;
@@ -101,6 +102,13 @@ impl Rules {
     #[cfg(feature = "cli")]
     pub(crate) fn clauses(&self, facts: &Facts) -> std::collections::BTreeMap<&str, Vec<usize>> {
         self.0.iter().filter_map(|rule| Some((&*rule.id, rank::weigh(rule, facts)?.clauses))).collect()
+    }
+
+    /// The situations that hold, and the rules that no fact shuts out.
+    #[cfg(feature = "cli")]
+    pub(crate) fn situation(&self, facts: &Facts) -> (Vec<&str>, Vec<&str>) {
+        let possible = self.0.iter().filter(|rule| usual::is_possible(rule, facts));
+        (usual::situations(facts), possible.map(|rule| &*rule.id).collect())
     }
 
     /// Each candidate's score and the weights that make it, for people who write rules.

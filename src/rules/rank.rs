@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::leaning;
 use super::rule::Rule;
 use crate::fact::{Basis, Cite, Facts, Template, qualified};
+use crate::place::Place;
 use crate::report::{Claim, Confidence, Reference, Snippet, Verdict};
 use crate::said::Terms;
 use crate::table::table;
@@ -24,7 +25,7 @@ static LEVELS: LazyLock<BTreeMap<Confidence, Level>> = LazyLock::new(|| table!("
 const ROUNDING: f64 = 1e-6;
 pub const MAX_CAUSES: usize = 4;
 /// A candidate this far behind the first is not worth the reader's time.
-const MAX_LAG: f64 = 8.0;
+pub const MAX_LAG: f64 = 8.0;
 /// Beside a cause of high confidence, neither is one that merely fits.
 const MIN_BESIDE_HIGH: f64 = 3.0;
 /// So many points for a post's wording are worth a mention, and make a candidate of a cause without evidence.
@@ -46,8 +47,13 @@ pub struct Candidate<'r> {
 
 impl Candidate<'_> {
     /// Its score without what wording adds.
-    fn weight(&self) -> f64 {
+    pub fn weight(&self) -> f64 {
         self.claims.iter().map(|(weight, _)| weight).sum()
+    }
+
+    /// Whether more evidence is for it than against.
+    pub fn is_supported(&self) -> bool {
+        self.weight() > ROUNDING
     }
 
     pub fn title_and_verdict(&self, facts: &Facts) -> (String, Verdict) {
@@ -65,7 +71,7 @@ pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
 }
 
 fn in_order<'r>(weighed: impl Iterator<Item = Candidate<'r>>) -> Vec<Candidate<'r>> {
-    let mut candidates: Vec<_> = weighed.filter(|it| it.score.max(it.weight()) > ROUNDING).collect();
+    let mut candidates: Vec<_> = weighed.filter(|it| it.score > ROUNDING || it.is_supported()).collect();
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     let runner_up = candidates.get(1).map_or(0.0, |second| second.score.max(0.0));
     if let Some(first) = candidates.first_mut() {
@@ -85,17 +91,22 @@ pub fn by_wording<'r>(rules: &'r [Rule], facts: &Facts, terms: &Terms) -> Vec<Ca
     // A traceback would show something of any cause that wording alone could name.
     let has_frames = facts.get("frames").is_some();
     let leaned = |mut candidate: Candidate<'r>| {
-        let (points, place) = leaning::towards(&candidate.rule.id, terms);
-        let points = if has_frames { points * TRUST_BESIDE_FRAMES } else { points };
-        let is_supported = candidate.claims.iter().any(|(weight, _)| *weight > 0.0);
+        let (points, place) = leaning(candidate.rule, facts, terms);
+        let has_evidence = candidate.claims.iter().any(|(weight, _)| *weight > 0.0);
         if let Some(place) = place.filter(|_| points >= NOTABLE_LEANING) {
             let text = "your wording is like that of other reports with this cause".to_owned();
             candidate.claims.push((0.0, claim(text, &[place.into()])));
         }
-        (is_supported || !has_frames && points >= NOTABLE_LEANING)
+        (has_evidence || !has_frames && points >= NOTABLE_LEANING)
             .then_some(Candidate { score: candidate.score + points, ..candidate })
     };
     in_order(rules.iter().filter_map(|rule| weigh(rule, facts)).filter_map(leaned))
+}
+
+/// The points that the wording gives a cause, and the line that gives most.
+pub fn leaning<'t>(rule: &Rule, facts: &Facts, terms: &'t Terms) -> (f64, Option<&'t Place>) {
+    let (points, place) = leaning::towards(&rule.id, terms);
+    (if facts.get("frames").is_some() { points * TRUST_BESIDE_FRAMES } else { points }, place)
 }
 
 pub fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {

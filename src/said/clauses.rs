@@ -108,10 +108,11 @@ pub fn seen(line: &str) -> Vec<Clause> {
 /// Cuts each quotation to its first sentence, so that the asker's own sentence goes on behind it.
 fn with_short_quotes(line: &str) -> String {
     let pieces: Vec<&str> = line.split(['"', '`', '“', '”']).collect();
-    let shortened = pieces.iter().enumerate().map(|(at, &piece)| match at % 2 == 1 && at + 1 < pieces.len() {
-        true => piece.split(". ").next().unwrap_or(piece),
-        false => piece,
-    });
+    let shortened =
+        pieces.iter().enumerate().map(|(at, &piece)| match at % 2 == 1 && at + 1 < pieces.len() {
+            true => piece.split(". ").next().unwrap_or(piece),
+            false => piece,
+        });
     shortened.collect::<Vec<_>>().join("`")
 }
 

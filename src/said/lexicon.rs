@@ -101,7 +101,7 @@ impl Lexicon {
                 is_slip(word, known)
                     || stems.iter().any(|typed| typed.len() >= SHORTEST_PADDED && is_slip(typed, stem))
             };
-            let initial = word.get(..1)?;
+            let initial = word.get(..1).filter(|it| it.starts_with(char::is_alphabetic))?;
             let mut alike =
                 self.stems.range(initial.to_owned()..).take_while(|(known, _)| known.starts_with(initial));
             alike.find(slips).map(|(_, stem)| stem)

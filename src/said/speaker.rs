@@ -1,6 +1,6 @@
 //! Which lines of an input a person wrote.
 
-use super::clauses;
+use super::clauses::{self, Clause};
 use super::tokens::is_unspaced;
 use crate::text::{Label, Line};
 
@@ -15,7 +15,10 @@ const SHORTEST_SENTENCE: usize = 5;
 const TROUBLES: [&str; 4] = ["ran_out", "leak", "killed", "shm"];
 /// What a first line tells of, if it is a post's and a whole sentence.
 const COMPLAINTS: [&str; 5] = ["ran_out", "memory", "error", "cannot", "killed"];
+/// In bytes, as "Hello everyone,".
+const LONGEST_GREETING: usize = 16;
 /// When a title says that it happens.
+const LINKS: [&str; 3] = ["when", "around", "after"];
 const OCCASIONS: [&str; 6] = ["stage", "late", "second_epoch", "second_step", "nth_time", "many_gpus"];
 /// The words of "RuntimeError: CUDA error: out of memory".
 const BARE_MESSAGE: usize = 6;
@@ -54,8 +57,9 @@ fn is_post(written: &[usize], lines: &[Line], is_failure: impl Fn(usize) -> bool
     let opens_post = |&at: &usize| {
         let (title, is_short) = (&lines[at], written.len() <= 2 * EDGE);
         let has_sentence = sentences.iter().any(is_told);
+        let is_greeting = || title.text.len() <= LONGEST_GREETING && says(title, &["person"]);
         let is_plain = !title.text.contains(':');
-        is_short && (has_sentence || is_plain && says(title, &["person"]))
+        is_short && (has_sentence || is_greeting())
             || (is_short || has_sentence) && !is_failure(at) && says(title, &TROUBLES)
             || is_plain && sentences.contains(&at) && says(title, &COMPLAINTS)
             || is_plain && is_short && !title.text.contains(char::is_numeric) && is_about_memory(title)
@@ -80,9 +84,10 @@ fn tells_when(title: &Line) -> bool {
     let opening = title.text.split(". ").next().unwrap_or_default().to_lowercase();
     // Spares a bare message the loading of the vocabulary.
     let says_more = !is_raised(title) || !opening.contains('(') && opening.split(' ').count() > BARE_MESSAGE;
+    let tells = |it: &Clause| it.has_any(&TROUBLES) && it.has_any(&LINKS) && it.has_any(&OCCASIONS);
     says_more
         && (opening.contains("memory") || opening.contains("oom"))
-        && clauses::seen(&opening).iter().any(|it| it.has_any(&TROUBLES) && it.has_any(&OCCASIONS))
+        && clauses::seen(&opening).iter().any(tells)
 }
 
 fn is_fence(line: &Line) -> bool {
@@ -103,7 +108,7 @@ fn is_sentence(line: &Line) -> bool {
 fn is_first_person(line: &Line) -> bool {
     !line.text.contains(['#', '=', '"'])
         && line.text.split(' ').any(|word| ["I", "I'm", "I've", "my"].contains(&word))
-        && has_words(line)
+        && (has_words(line) || has_phrase(&line.text))
 }
 
 fn has_words(line: &Line) -> bool {
@@ -116,7 +121,7 @@ fn has_words(line: &Line) -> bool {
 }
 
 fn has_phrase(text: &str) -> bool {
-    let words: Vec<_> = text.trim_end_matches('.').split(' ').collect();
+    let words: Vec<_> = text.trim_end_matches(['.', ':']).split(' ').collect();
     let is_plain = |word: &&str| word.len() > 1 && word.chars().all(char::is_alphabetic);
     !text.contains(['#', '"']) && words.windows(PHRASE).any(|run| run.iter().all(is_plain))
 }
@@ -149,8 +154,10 @@ fn may_be_written(line: &Line) -> bool {
     // Code that was pasted without a fence may be too plain to be labelled. An item of a list may name a call.
     let is_item = text.starts_with("- ") || text.starts_with("* ");
     let is_call = text.split_once('(').is_some_and(|(name, _)| name.ends_with(char::is_alphanumeric));
-    let is_codelike =
-        line.text.starts_with(' ') || text.contains(" = ") || is_call && !has_phrase(text) || text.starts_with("--");
+    let is_codelike = line.text.starts_with(' ')
+        || text.contains(" = ")
+        || is_call && !has_phrase(text)
+        || text.starts_with("--");
     let is_worded =
         has_words(line) || is_item || !is_codelike && (text.contains(' ') || !text.contains(['=', '/', '_']));
     line.label != Label::Frame

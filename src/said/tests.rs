@@ -42,6 +42,17 @@ fn reads_what_is_stated_and_not_its_look_alike() {
             "I use DataParallel and it fails.",
             "I am not using DataParallel, and it fails.",
         ),
+        ("uses.adapters", "I get OOM, and LoRA is used.", "I get OOM, and LoRA is not used."),
+        (
+            "depends.batch",
+            "With a smaller batch my OOM goes away.",
+            "With a smaller batch my OOM does not go away.",
+        ),
+        (
+            "depends.batch",
+            "With a smaller batch my OOM never shows up.",
+            "With a smaller batch my OOM shows up.",
+        ),
         ("memory.taken", "I share the card with a colleague.", "I closed all other programs."),
         (
             "tried.empty_cache",
@@ -51,6 +62,52 @@ fn reads_what_is_stated_and_not_its_look_alike() {
     ] {
         assert!(said(says).contains(&statement), "{says}");
         assert!(!said(does_not).contains(&statement), "{does_not}");
+    }
+}
+
+#[test]
+fn reads_words_wherever_a_post_puts_them() {
+    let figures = "Tried to allocate 20.00 MiB (GPU 0; 7.79 GiB total capacity; 6.90 GiB already allocated)";
+    let (versions, steps) = ("- numpy 1.26.4\n".repeat(30), "step 1 loss 2.0\n".repeat(30));
+    for post in [
+        "RuntimeError: CUDA out of memory when resuming".to_owned(),
+        format!("RuntimeError: CUDA out of memory when resuming\n{steps}"),
+        format!("OOM on resume\n{steps}"),
+        format!("I get \"RuntimeError: CUDA out of memory. {figures}\" when resuming."),
+        format!("When resuming, I get CUDA out of memory, {figures}"),
+        format!("### System info\n{versions}I only get OOM when I resume.\n{steps}"),
+        "Hi\nedit: I only get OOM when I resume".to_owned(),
+        "Hi\n  I only get OOM when I resume the run.".to_owned(),
+        "Hi\nif I resume (epoch 3) it goes OOM:".to_owned(),
+        "Hi\ntrainer.fit() runs out of memory on resuming".to_owned(),
+        "I thought it was fixed, and I get OOM when I resume.".to_owned(),
+    ] {
+        assert!(said(&post).contains(&"fails.resuming"), "{post}");
+    }
+}
+
+#[test]
+fn a_word_is_not_taken_for_another_of_its_stem_or_spelling() {
+    for (sentence, misreading) in [
+        ("My training still runs out of memory.", "memory.taken"),
+        ("My error message is long and says OOM.", "depends.conversation"),
+        ("My face swap script goes OOM.", "memory.host"),
+        ("I get OOM on a node with many CPUs.", "depends.sample"),
+        ("I have a Ryzen 5800 and get OOM.", "card"),
+        ("My video is 1920x1080 and I get OOM.", "card"),
+        ("My job has no memory issues.", "ran_out"),
+    ] {
+        assert!(!said(sentence).contains(&misreading), "{sentence}");
+    }
+}
+
+#[test]
+fn no_known_message_is_the_asker_speaking() {
+    let table: toml::Table = include_str!("../../rules/tables/signatures.toml").parse().unwrap();
+    for signature in table["signature"].as_array().unwrap() {
+        for example in signature["examples"].as_array().unwrap().iter().filter_map(toml::Value::as_str) {
+            assert!(said(example).iter().all(|it| !it.starts_with("fails.")), "{example}");
+        }
     }
 }
 

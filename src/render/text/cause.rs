@@ -36,7 +36,9 @@ fn decided(page: &mut Page, diagnosis: &Diagnosis<'_>, cause: &Cause) {
         section(page, "Also possible");
     }
     for other in others {
-        page.cited("  - ", Tone::Plain, &other.title, &tag(other));
+        let label =
+            if other.is_only_usual() { format!("{}, common; no evidence", other.id) } else { tag(other) };
+        page.cited("  - ", Tone::Plain, &other.title, &label);
         if page.verbose {
             support(page, other, home, 0);
         } else {

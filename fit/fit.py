@@ -49,7 +49,7 @@ FOLDS = 5
 TEMPERATURE = 1.3
 LEAST_WEIGHT = 0.3
 # Clauses about output were written with the cases in view, so those cases may move them only a little.
-PULL_TO_JUDGED = np.array([0.25 if "said." in RULES[id]["evidence"][n]["when"] else 2.0 for id, n in CLAUSES])
+PULL_TO_JUDGED = np.array([0.25 if "said." in RULES[id]["evidence"][n]["when"] else 6.0 for id, n in CLAUSES])
 # Beside a real case that an expert could decide.
 WORTHS = {"composed": 0.3, "none": 0.5}
 TERM_SHRINKAGE = 1.2
@@ -170,13 +170,13 @@ def diagnose(command: list[str], samples: list[Sample]) -> None:
 
 def design(clauses: list[Json]) -> tuple[sparse.csr_array, Floats]:
     """A row of clauses for each sample and rule, and minus infinity to add where the rule cannot apply."""
-    rows = sparse.lil_array((len(clauses) * len(IDS), len(CLAUSES)))
+    cells: list[tuple[int, int]] = []
     barred = np.full((len(clauses), len(IDS)), -np.inf)
     for at, by_rule in enumerate(clauses):
         for id, numbers in by_rule.items():
             barred[at, IDS.index(id)] = 0
-            rows[at * len(IDS) + IDS.index(id), [CLAUSES[id, n] for n in numbers]] = 1
-    return rows.tocsr(), barred
+            cells += [(at * len(IDS) + IDS.index(id), CLAUSES[id, n]) for n in numbers]
+    return sparse.csr_array((np.ones(len(cells)), np.transpose(cells)), (barred.size, len(CLAUSES))), barred
 
 
 def scores(clauses: list[Json], weights: Floats) -> Floats:

@@ -187,7 +187,9 @@ fn share(results: &[bool]) -> f64 {
 #[test]
 fn reads_most_paraphrases_and_few_near_misses() {
     let rules = Rules::builtin();
-    for (file, least_read, most_misread) in [("development", 0.9, 0.03), ("unseen", 0.7, 0.14), ("fresh", 0.88, 0.21)] {
+    for (file, least_read, most_misread) in
+        [("development", 0.9, 0.03), ("unseen", 0.7, 0.14), ("fresh", 0.88, 0.21)]
+    {
         let text =
             fs::read_to_string(corpus::root().join(format!("fixtures/paraphrases/{file}.toml"))).unwrap();
         let (mut read, mut misread) = (Vec::new(), Vec::new());

@@ -114,6 +114,7 @@ fn project() -> tempfile::TempDir {
             "junit.xml",
             r#"<testsuite><testcase name="fit"><failure message="KeyError"/></testcase></testsuite>"#,
         ),
+        ("model/config.json", r#"{"architectures": ["LlamaForCausalLM"]}"#),
         ("my-rules/a.toml", blocks(&rules_page, "toml")[0]),
     ];
     for (name, text) in logs.into_iter().chain(others) {

@@ -1,6 +1,6 @@
 """Measure what torchvision's and timm's image models keep, on meta tensors.
 
-    python benches/oracle/backbones_table.py > rules/tables/backbones.toml
+Usage: python benches/oracle/backbones_table.py > rules/tables/backbones.toml
 """
 
 import weakref
@@ -14,24 +14,26 @@ from transformers_table import AsOnCuda
 HEADING = """\
 # What image models take, as benches/oracle/backbones_table.py measured it. Do not edit.
 #
-# A row has the millions of parameters and the width of the features, and then the bytes for each pixel of a 32-bit
-# input: of what training keeps, of the peak of inference, and of the largest tensor.
+# A row has the millions of parameters and the width of the features, and then the bytes for each pixel of a
+# 32-bit input: of what training keeps, of the peak of inference, and of the largest tensor.
 """
-TORCHVISION = """alexnet vgg11 vgg13 vgg16 vgg19 vgg11_bn vgg13_bn vgg16_bn vgg19_bn resnet18 resnet34 resnet50
-    resnet101 resnet152 resnext50_32x4d resnext101_32x8d wide_resnet50_2 wide_resnet101_2 densenet121 densenet161
-    densenet169 densenet201 mobilenet_v2 mobilenet_v3_small mobilenet_v3_large shufflenet_v2_x1_0 squeezenet1_1
-    efficientnet_b0 efficientnet_b1 efficientnet_b2 efficientnet_b3 efficientnet_b4 efficientnet_b5 efficientnet_b6
-    efficientnet_b7 efficientnet_v2_s efficientnet_v2_m efficientnet_v2_l convnext_tiny convnext_small convnext_base
-    convnext_large swin_t swin_s swin_b vit_b_16 vit_b_32 vit_l_16"""
-TIMM = """vit_tiny_patch16 vit_small_patch16 vit_base_patch16 vit_base_patch32 vit_large_patch16 deit_tiny_patch16
-    deit_small_patch16 deit_base_patch16 swin_tiny_patch4_window7 swin_small_patch4_window7 swin_base_patch4_window7
-    swin_large_patch4_window7 resnet50d seresnext50_32x4d convnextv2_tiny convnextv2_base regnety_032 inception_v3"""
+TORCHVISION = """alexnet vgg11 vgg13 vgg16 vgg19 vgg11_bn vgg13_bn vgg16_bn vgg19_bn resnet18 resnet34
+    resnet50 resnet101 resnet152 resnext50_32x4d resnext101_32x8d wide_resnet50_2 wide_resnet101_2
+    densenet121 densenet161 densenet169 densenet201 mobilenet_v2 mobilenet_v3_small mobilenet_v3_large
+    shufflenet_v2_x1_0 squeezenet1_1 efficientnet_b0 efficientnet_b1 efficientnet_b2 efficientnet_b3
+    efficientnet_b4 efficientnet_b5 efficientnet_b6 efficientnet_b7 efficientnet_v2_s efficientnet_v2_m
+    efficientnet_v2_l convnext_tiny convnext_small convnext_base convnext_large swin_t swin_s swin_b
+    vit_b_16 vit_b_32 vit_l_16"""
+TIMM = """vit_tiny_patch16 vit_small_patch16 vit_base_patch16 vit_base_patch32 vit_large_patch16
+    deit_tiny_patch16 deit_small_patch16 deit_base_patch16 swin_tiny_patch4_window7
+    swin_small_patch4_window7 swin_base_patch4_window7 swin_large_patch4_window7 resnet50d seresnext50_32x4d
+    convnextv2_tiny convnextv2_base regnety_032 inception_v3"""
 SIDE, BATCH = 224, 2
 
 
-class Meter(TorchDispatchMode):
+class Meter(TorchDispatchMode):  # type: ignore[no-untyped-call]
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.now = self.peak = self.largest = 0
 
     def __torch_dispatch__(self, op: Any, _types: object, args: Any = (), kwargs: Any = None) -> Any:
@@ -62,8 +64,8 @@ def row(name: str, model: torch.nn.Module) -> str:
 
 
 def main() -> None:
-    import timm
-    import torchvision
+    import timm  # type: ignore[import-not-found]
+    import torchvision  # type: ignore[import-not-found]
 
     print(HEADING)
     for names, make in [(TORCHVISION, torchvision.models.get_model), (TIMM, timm.create_model)]:

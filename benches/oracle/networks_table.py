@@ -1,6 +1,6 @@
 """Measure the peak of each network in tests/oracle/networks.txt, on meta tensors.
 
-    python benches/oracle/networks_table.py > tests/oracle/networks.tsv
+Usage: python benches/oracle/networks_table.py > tests/oracle/networks.tsv
 """
 
 from pathlib import Path
@@ -17,7 +17,7 @@ def peak(script: str) -> int:
         for owner in [torch.Tensor, torch.nn.Module]:
             patches.replace(owner, "cuda", lambda it: it)
         exec(script, {"torch": torch, "nn": torch.nn, "F": torch.nn.functional})
-    return meter.peak
+    return int(meter.peak)
 
 
 def main() -> None:

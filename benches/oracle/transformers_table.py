@@ -1,6 +1,6 @@
 """Measure the peak of transformers drawn at random, with PyTorch's MemTracker on fake tensors.
 
-    python benches/oracle/transformers_table.py SEED ROWS > tests/oracle/NAME.tsv
+Usage: python benches/oracle/transformers_table.py SEED ROWS > tests/oracle/NAME.tsv
 
 It needs torch, transformers and peft, and no GPU. Where a CPU kernel keeps other tensors than CUDA's does,
 `AsOnCuda` calls the one that CUDA would.
@@ -74,7 +74,12 @@ def dropout(x: torch.Tensor, p: float = 0.5, training: bool = True, inplace: boo
 
 
 def attend(
-    q: torch.Tensor, k: torch.Tensor, v: torch.Tensor, attn_mask: torch.Tensor | None = None, *_: object, **__: object
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    attn_mask: torch.Tensor | None = None,
+    *_: object,
+    **__: object,
 ) -> Any:
     if torch.is_autocast_enabled("cpu"):
         q, k, v = q.bfloat16(), k.bfloat16(), v.bfloat16()
@@ -120,7 +125,7 @@ def build(row: Row) -> Any:
     }
     if row.family not in CLASSIC:
         sizes |= {"num_key_value_heads": row.kv_heads, "head_dim": row.hidden // row.heads}
-    maker = transformers.AutoModelForCausalLM
+    maker: Any = transformers.AutoModelForCausalLM
     if row.family == "bert":
         maker = transformers.AutoModelForSequenceClassification
     model = maker.from_config(
@@ -160,7 +165,7 @@ def peak(row: Row) -> int:
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         tracker = MemTracker()
         # Its hooks on gradients fail for frozen weights, and only sort memory into kinds.
-        tracker._track_module_params_and_buffers = lambda *_, **__: (0, 0)
+        tracker._track_module_params_and_buffers = lambda *_, **__: (0, 0)  # type: ignore[method-assign]
         tracker.track_external(*fakes.values(), optimizer)
         with tracker:
             if row.work == "infer":
@@ -179,7 +184,7 @@ def peak(row: Row) -> int:
 def main() -> None:
     seed, count = map(int, sys.argv[1:])
     torch.set_num_threads(1)
-    transformers.logging.set_verbosity_error()
+    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
     versions = ", ".join(f"{it.__name__} {it.__version__}" for it in (torch, transformers, peft))
     print(f"# Simulated on fake tensors by benches/oracle/transformers_table.py {seed} {count}; {versions}")
     print(*(field.name for field in fields(Row)), "peak", sep="\t")

@@ -103,6 +103,18 @@ impl Facts {
         }
     }
 
+    /// Records several, and forgets what was worked out only if some of it asked for one of them.
+    pub fn set_all(&mut self, found: Vec<(&'static str, Fact)>) {
+        let is_found = |name: &&str| found.iter().any(|(own, _)| own == name);
+        let is_current = |slots: &Vec<OnceCell<Option<Fact>>>| {
+            let mut known = slots.iter().zip(DEFINITIONS.values()).filter(|(slot, _)| slot.get().is_some());
+            known.all(|(_, definition)| !definition.is.names().iter().any(is_found))
+        };
+        let kept = self.defined.take().filter(is_current);
+        found.into_iter().for_each(|(name, fact)| self.set(name, fact.value, fact.cites));
+        self.defined = kept.map(OnceCell::from).unwrap_or_default();
+    }
+
     /// Records a fact that follows from others, citing their lines.
     pub fn derive(&mut self, name: &'static str, value: Value, from: &[&str]) {
         self.set(name, value, self.cites_of(from));

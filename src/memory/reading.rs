@@ -10,6 +10,8 @@ use crate::size::GIB;
 
 /// Models from this size up are seldom kept in 32 bits by a job that computes in 16.
 const LARGE_MODEL: f64 = 2e9;
+/// The part of the card that most releases of vLLM take by default.
+const USUAL_SHARE: f64 = 0.9;
 /// PEFT's default.
 const USUAL_RANK: f64 = 8.0;
 /// From this capacity up, vLLM takes 1,024 requests at once by default, and below it 256.
@@ -23,6 +25,8 @@ pub struct Reading {
     pub likely: SetUp,
     pub light: SetUp,
     pub heavy: SetUp,
+    /// How much of the card the job allows itself.
+    pub share: f64,
     /// Phrases that follow "It assumes".
     pub assumed: Vec<String>,
 }
@@ -123,9 +127,9 @@ impl Reading {
             accumulates: facts.number("accumulation") > Some(1.0),
             sharding: Sharding::NONE,
         };
-        let mut reading = Self { likely, light: likely, heavy: likely, assumed: Vec::new() };
+        let mut reading = Self { likely, light: likely, heavy: likely, share: 1.0, assumed: Vec::new() };
         if facts.holds("uses.server") {
-            reading.serving(facts);
+            reading.serving(settings, facts);
         } else if facts.holds("run.learns") || !facts.holds("run.inferring") {
             reading.training(settings, facts);
         }
@@ -141,7 +145,12 @@ impl Reading {
         self.assumed.push(phrase.into());
     }
 
-    fn serving(&mut self, facts: &Facts) {
+    fn serving(&mut self, settings: &Settings, facts: &Facts) {
+        let stated = text(settings, "server_share")
+            .and_then(|it| it.parse().ok())
+            .filter(|it| (0.01..=1.0).contains(it));
+        self.share = facts.number("server.utilization").or(stated).unwrap_or(USUAL_SHARE);
+        self.assume(format!("that the server takes {:.0}% of the card", 100.0 * self.share));
         let requests = if facts.number("capacity") >= Some(LARGE_CARD) { 1024 } else { 256 };
         let sharding =
             Sharding { gpus: facts.number("gpus").unwrap_or(1.0).max(1.0), stage: 3, offloads: false };

@@ -1,4 +1,4 @@
-//! The memory model against PyTorch's own count, and against GPUs.
+//! The memory model against PyTorch's own count.
 
 use super::reading::ADAM;
 use super::set_up::{Adapters, Attention, SetUp, Sharding, Style, Transformer, Work};
@@ -75,4 +75,9 @@ fn compare_with_oracle(table: &str) {
 #[test]
 fn the_rows_that_it_was_tuned_on_are_within_a_tenth() {
     compare_with_oracle(include_str!("../../tests/oracle/tuned.tsv"));
+}
+
+#[test]
+fn the_rows_that_it_never_saw_are_within_a_tenth() {
+    compare_with_oracle(include_str!("../../tests/oracle/unseen.tsv"));
 }

@@ -163,12 +163,14 @@ impl Job<'_> {
         let (SetUp { batch, length, sharding, .. }, model) = (*self.set_up, self.model());
         let heads = (model.kv_heads / sharding.gpus).max(1.0);
         let token = cached_per_token(model.layers, heads, model.head_size, self.width());
+        let widest = SERVED_TOKENS * 3.0 * (model.hidden + model.mlp / sharding.gpus) * self.width();
+        let sampled = requests * model.vocabulary * FULL * SAMPLER_COPIES;
+        // It sets aside the larger of the two peaks.
+        let set_aside = self.tape.buffer(widest.max(sampled));
+        set_aside.set_part(if widest > sampled { Part::Activations } else { Part::Logits });
         let cache =
             self.tape.fresh(&[batch, length, token], MASK, Growth { batch, is_pairwise: false }, true);
         cache.set_part(Part::Cache);
-        let widest = SERVED_TOKENS * 3.0 * (model.hidden + model.mlp / sharding.gpus) * self.width();
-        self.tape.buffer(widest).set_part(Part::Activations);
-        self.tape.buffer(requests * model.vocabulary * FULL * SAMPLER_COPIES).set_part(Part::Logits);
     }
 
     /// The loss or, outside training, the scores of the next token.

@@ -1,14 +1,12 @@
-//! Facts that wait to be recorded. Recording one makes the store forget what it has worked out, so all go in at the end.
+//! Facts that wait to be recorded. One at a time, each would make the store forget what it has worked out.
 
 use std::ops::Deref;
 
 use crate::fact::{Fact, Facts, Value};
 
-pub type Found = Vec<(&'static str, Fact)>;
-
 pub struct Draft<'f> {
     known: &'f Facts,
-    found: Found,
+    found: Vec<(&'static str, Fact)>,
 }
 
 impl<'f> Draft<'f> {
@@ -20,7 +18,7 @@ impl<'f> Draft<'f> {
         self.found.push((name, Fact { value, cites: self.known.cites_of(from) }));
     }
 
-    pub fn finish(self) -> Found {
+    pub fn finish(self) -> Vec<(&'static str, Fact)> {
         self.found
     }
 }

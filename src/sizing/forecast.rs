@@ -12,8 +12,6 @@ use crate::size::{MIB, show, show_count, show_roughly};
 /// What the driver keeps of a card's nominal size, and what a CUDA context takes.
 const USABLE: f64 = 0.985;
 const CONTEXT: f64 = 500.0 * MIB as f64;
-/// The share of the card that a server takes unless it is told otherwise.
-const SERVER_SHARE: f64 = 0.9;
 const MAX_BATCH: f64 = 65_536.0;
 
 /// What decides the estimate, and so what its facts cite.
@@ -24,6 +22,7 @@ pub struct Forecast {
     pub likely: Demand,
     light: Demand,
     heavy: Demand,
+    share: f64,
     /// It is about the evaluation batch.
     pub is_evaluation: bool,
     /// Phrases that follow "It assumes".
@@ -32,7 +31,14 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn exact(likely: Demand, is_evaluation: bool) -> Self {
-        Self { light: likely.clone(), heavy: likely.clone(), likely, is_evaluation, assumed: Vec::new() }
+        Self {
+            light: likely.clone(),
+            heavy: likely.clone(),
+            likely,
+            share: 1.0,
+            is_evaluation,
+            assumed: Vec::new(),
+        }
     }
 
     pub fn of(reading: Reading) -> Option<Self> {
@@ -41,17 +47,19 @@ impl Forecast {
             if set_up == reading.likely { Some(likely.clone()) } else { Demand::of_transformer(set_up) }
         };
         let (light, heavy) = (end(reading.light)?, end(reading.heavy)?);
-        Some(Self { likely, light, heavy, is_evaluation: false, assumed: reading.assumed })
+        Some(Self {
+            likely,
+            light,
+            heavy,
+            share: reading.share,
+            is_evaluation: false,
+            assumed: reading.assumed,
+        })
     }
 
     /// What the allocator can have of an idle card.
     pub fn room(&self, facts: &Facts) -> Option<f64> {
-        let share = if self.likely.is_served() {
-            facts.number("server.utilization").unwrap_or(SERVER_SHARE)
-        } else {
-            1.0
-        };
-        Some((facts.number("capacity")? * USABLE * share - CONTEXT).max(0.0))
+        Some((facts.number("capacity")? * USABLE * self.share - CONTEXT).max(0.0))
     }
 
     fn batch(&self) -> f64 {
@@ -72,6 +80,7 @@ impl Forecast {
 
     pub fn record(&self, room: f64, facts: &mut Draft<'_>) {
         facts.derive("estimate.peak", Value::Size(self.likely.peak(Scale::SAME).round()), FROM);
+        facts.derive("estimate.logits", Value::Size(self.likely.part(Part::Logits).round()), FROM);
         let overflows = |batch: f64| self.least(Scale::of_batch(batch)) > room;
         // A run that got past its first steps has fitted, whatever the arithmetic says.
         if !overflows(1.0) || facts.number("step") >= Some(2.0) || facts.number("epoch") >= Some(1.0) {
@@ -154,13 +163,16 @@ impl Forecast {
             None if card.is_empty() => "; name a card to see whether that fits".to_owned(),
             None => format!(", which may or may not fit a card of {card}"),
         };
+        let single = self.likely.peak(Scale::of_batch(1.0 / self.batch())) as u64;
         let mut reading = vec![format!("It needs about {peak} at its peak ({low} to {high}){verdict}.")];
         reading.extend(estimate.largest_batch.map(|largest| match (largest, self.likely.is_served()) {
             (0, true) => "The cache has no room for one request of full length.".to_owned(),
             (_, true) => {
                 format!("Requests of full length that the cache has room for: {}.", show_count(largest))
             }
-            (0, false) => "Not even a batch of 1 fits with a margin.".to_owned(),
+            (0, false) => {
+                format!("No batch fits with a margin: a batch of 1 needs about {}.", show_roughly(single))
+            }
             (_, false) => format!("The largest batch that should fit is {}.", show_count(largest)),
         }));
         reading

@@ -138,7 +138,8 @@ impl Job<'_> {
             unplaced.get_or_insert(demand);
         }
         // A batch is often shorter than its limit, and a later one may not be.
-        near.or(unplaced.filter(|it| crash.follows_from(it)))
+        let is_sure = facts.holds("run.computing");
+        near.or(unplaced.filter(|it| crash.follows_from(it)).map(|it| Demand { is_sure, ..it }))
     }
 
     /// Training or evaluation as the code does it, whichever needs more.
@@ -163,7 +164,7 @@ impl Job<'_> {
 
     /// A transformer of the library's, or else what is lacking to know one.
     pub(super) fn modelled_ahead(&self, facts: &Facts, is_asked: bool) -> Result<Forecast, &'static str> {
-        const NO_MODEL: &str = "the model is not known. Add its config.json or the code that builds it, or name it with --fact model=NAME";
+        const NO_MODEL: &str = "the model is not known. Add its config.json, or the training script with --source for what that imports, or name it with --fact model=NAME";
         let model = self.transformer(facts).ok_or(NO_MODEL)?;
         let length = facts
             .number("length")

@@ -55,7 +55,7 @@ pub fn after_failure(job: &Job<'_>, facts: &mut Facts) -> Sizing {
     };
     let room = crash.map(|crash| crash.room).or_else(|| forecast.as_ref()?.room(facts));
     let estimate = forecast.map(|forecast| forecast.estimate(room, true, facts));
-    record(draft.finish(), facts);
+    facts.set_all(draft.finish());
     Sizing { estimate, outlook }
 }
 
@@ -78,7 +78,7 @@ pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Sizing, String> {
         }
         None => Advisor { demand: None, is_evaluation: false }.record(&mut draft),
     }
-    record(draft.finish(), facts);
+    facts.set_all(draft.finish());
     let outlook = forecast.as_ref().ok().zip(room).and_then(|(it, room)| Outlook::of(&it.likely, room));
     match forecast {
         Err(lack) if is_asked => Err(format!("There is no estimate: {lack}.")),
@@ -90,8 +90,4 @@ pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Sizing, String> {
 fn advise(demand: &Demand, room: f64, seen: f64, is_evaluation: bool, facts: &mut Draft<'_>) {
     Advisor { demand: Some((demand, room)), is_evaluation }.record(facts);
     gap::record(demand, room, seen, is_evaluation, facts);
-}
-
-fn record(found: draft::Found, facts: &mut Facts) {
-    found.into_iter().for_each(|(name, fact)| facts.set(name, fact.value, fact.cites));
 }

@@ -97,6 +97,13 @@ describe("pasting", () => {
     await assertCause(page, "checkpoint-load");
   });
 
+  pageTest("a configuration gets an estimate, and a named card gets an answer", async (page) => {
+    await paste(page, "model_name_or_path: Qwen/Qwen2.5-1.5B\nmax_length: 1024\nper_device_train_batch_size: 16\n");
+    await page.getByText("Estimate for one GPU").waitFor();
+    await page.locator("#fact-capacity").fill("RTX 4090");
+    await page.getByText("does not fit a card of 24 GiB").waitFor();
+  });
+
   pageTest("a log with another error says what it ends with", async (page) => {
     await paste(page, "Traceback (most recent call last):\n  File \"a.py\", line 1, in <module>\nKeyError: 'label'\n");
     assert.match(await page.locator("#verdict").innerText(), /No out-of-memory failure found.*KeyError: 'label'/s);

@@ -21,5 +21,6 @@ pub static SPECS: &[Spec] = &[
     Spec::new("step.scores", Size, "How much of that peak is attention scores."),
 
     Spec::new("estimate.peak", Size, "What a job that has not failed should need at its peak, if its card is known."),
+    Spec::new("estimate.logits", Size, "The most that its logits should take."),
     Spec::new("estimate.excess", Text, "What keeps it from fitting that card: weights, state, cache, sample, batch or eval_batch."),
 ];

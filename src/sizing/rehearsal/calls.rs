@@ -68,10 +68,21 @@ impl<'a> Interpreter<'a> {
                 None if name == "training" => Some(Value::Bool(!self.is_evaluating)),
                 None => match member(&object.item(0), name) {
                     Some(member) => self.bound(owner, member),
-                    None => self.contents(owner)?.object()?.field(name),
+                    None => {
+                        self.contents(owner).and_then(|layers| layers.object()?.field(name)).or_else(|| {
+                            let found = self.call_method(
+                                owner,
+                                "__getattr__",
+                                Arguments::of([Value::Text(name.into())]),
+                            );
+                            found.filter(Value::is_known)
+                        })
+                    }
                 },
                 own => own,
             },
+            // What `max` gives over an axis.
+            Kind::List if name == "values" => Some(object.item(0)),
             Kind::Scope => object
                 .field(name)
                 .or_else(|| Some(self.resolve(&format!("{}.{name}", object.field("__name__")?.text()?)))),
@@ -195,10 +206,18 @@ impl<'a> Interpreter<'a> {
         if self.call_method(&instance, "__init__", arguments.clone()).is_none()
             && let Some(object) = instance.object()
         {
+            // A dictionary's subclass takes another's entries.
+            let first = arguments.listed.first().and_then(Value::object).cloned();
+            let entries = first.filter(|it| matches!(it.kind, Kind::Dict));
             // A dataclass takes its fields in the order of their annotations.
             let names = member(class, ANNOTATED).and_then(|names| names.list()).unwrap_or_default();
             let listed = names.iter().filter_map(Value::key).zip(arguments.listed);
-            listed.chain(arguments.named).for_each(|(name, value)| object.set(&name, value));
+            let entries = entries.map(|dict| dict.named()).unwrap_or_default();
+            entries
+                .into_iter()
+                .chain(listed)
+                .chain(arguments.named)
+                .for_each(|(name, value)| object.set(&name, value));
             self.call_method(&instance, "__post_init__", Arguments::default());
         }
         self.building -= is_model;

@@ -81,6 +81,24 @@ class Wide(nn.Linear):
 }
 
 #[test]
+fn options_are_read_through_the_codes_own_containers() {
+    for class in [
+        "class Options(dict):\n    __getattr__ = dict.get",
+        "class Options:\n    def __init__(self, d): self.d = d\n    def __getattr__(self, key): return self.d[key]",
+        "class Options:\n    def __init__(self, d):\n        for key, value in d.items(): setattr(self, key, value)",
+    ] {
+        let code = format!("{class}\nc = Options({{'rows': 5}})\nnn.Linear(8, 8)(torch.zeros(c.rows, 8))");
+        assert_eq!(rehearsed(&code).unwrap().inputs, [[5.0, 8.0]], "{class}");
+    }
+}
+
+#[test]
+fn a_maximum_over_an_axis_has_its_values() {
+    let rehearsal = rehearsed("nn.Linear(8, 8)(torch.zeros(5, 3, 8).max(dim=1).values)");
+    assert_eq!(rehearsal.unwrap().inputs, [[5.0, 8.0]]);
+}
+
+#[test]
 fn gives_up_on_a_model_with_an_unknown_part() {
     let model = |forward: &str| {
         rehearsed(&format!(

@@ -50,7 +50,12 @@ export class Questions {
     const control =
       options.length > 0
         ? h("select", shared, new Option("Not sure", ""), options)
-        : h("input", { ...shared, placeholder: example === "N" ? "a number" : `such as ${example}`, autocomplete: "off", spellcheck: "false" });
+        : h("input", {
+            ...shared,
+            placeholder: example === "N" ? "a number" : `such as ${example}`,
+            autocomplete: "off",
+            spellcheck: "false",
+          });
     control.addEventListener("input", this.#onAnswer);
     const refusal = h("p", { id: `${id}-refusal`, class: "refusal", "aria-live": "polite" });
     const element = h("div", "field", h("label", { for: id }, sentence(text)), control, refusal);

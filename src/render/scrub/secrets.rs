@@ -10,6 +10,8 @@ use crate::literal;
 const MASK: &str = "***";
 /// No secret's value is searched further, so that time stays linear.
 const LONGEST_VALUE: usize = 4096;
+/// Nor is a string further from its name.
+const LONGEST_LEAD: usize = 120;
 
 /// How services begin the tokens that they issue.
 const PREFIXES: &[&str] = &[
@@ -90,18 +92,53 @@ const INNOCENT_WORDS: &[&str] = &[
 ];
 
 pub fn mask(text: &str) -> String {
-    let (mut masked, mut copied, mut at) = (String::new(), 0, 0);
+    let (mut secrets, mut at) = (Vec::new(), 0);
     while let Some(word) = next_word(text, at) {
-        at = word.end;
-        let secret =
-            issued_token(text, word.start).or_else(|| in_url(text, word.end)).or_else(|| named(text, word));
-        if let Some(secret) = secret {
+        let direct = issued_token(text, word.start).or_else(|| in_url(text, word.end));
+        let name = Name::at(text, word.clone()).filter(|_| direct.is_none());
+        let direct = direct.or_else(|| named(text, name.as_ref()?));
+        at = direct.as_ref().map_or(word.end, |secret| secret.end);
+        secrets.extend(direct.into_iter().chain(name.and_then(|name| beside(text, &name))));
+    }
+    secrets.sort_by_key(|secret| secret.start);
+    let (mut masked, mut copied) = (String::new(), 0);
+    for secret in secrets {
+        if secret.start >= copied {
             masked.push_str(&text[copied..secret.start]);
             masked.push_str(MASK);
-            (copied, at) = (secret.end, secret.end);
         }
+        copied = copied.max(secret.end);
     }
     masked + &text[copied..]
+}
+
+/// A word that may name a secret.
+struct Name {
+    word: Range<usize>,
+    /// In lower case, with `_` for `-`.
+    plain: String,
+    /// Its value is a secret whatever it looks like.
+    is_sure: bool,
+}
+
+impl Name {
+    fn at(text: &str, word: Range<usize>) -> Option<Self> {
+        let plain = text[word.clone()].to_ascii_lowercase().replace('-', "_");
+        let ends_with_one = |endings: &[&str]| endings.iter().any(|ending| plain.ends_with(ending));
+        let is_innocent = || plain.rsplit('_').nth(1).is_some_and(|word| INNOCENT_WORDS.contains(&word));
+        // A shell's `PWD` is a folder.
+        let is_password = plain == "pwd"
+            && !text[word.end..].trim_start_matches([' ', '=', ':', '"', '\'']).starts_with('/');
+        let is_sure = is_password || ends_with_one(SECRET_NAMES) && !is_innocent();
+        // As in `input("Password: ")`, where the next quote opens nothing.
+        let is_prompt = || {
+            let rest = text[word.end..].strip_prefix(':').unwrap_or_default().trim_start_matches(' ');
+            ['"', '\'']
+                .into_iter()
+                .any(|quote| text[..word.start].ends_with(quote) && rest.starts_with(quote))
+        };
+        ((is_sure || ends_with_one(DOUBTFUL_NAMES)) && !is_prompt()).then_some(Self { word, plain, is_sure })
+    }
 }
 
 fn is_word(character: char) -> bool {
@@ -151,29 +188,96 @@ fn in_url(text: &str, scheme_end: usize) -> Option<Range<usize>> {
 }
 
 /// The value in `NAME=value`, `"name": "value"`, `--name value` or `Authorization: Bearer value`.
-fn named(text: &str, word: Range<usize>) -> Option<Range<usize>> {
+fn named(text: &str, name: &Name) -> Option<Range<usize>> {
+    let word = &name.word;
     let closers = run(text, word.end, |c| "\\\"']".contains(c));
     let gap = run(text, closers.end, |c| " \t=:".contains(c));
     let separator = &text[gap.clone()];
     if separator.is_empty() || separator.trim().len() > 1 {
         return None;
     }
-    let name = text[word.clone()].to_ascii_lowercase().replace('-', "_");
-    let ends_with_one = |endings: &[&str]| endings.iter().any(|ending| name.ends_with(ending));
-    let is_innocent = name.rsplit('_').nth(1).is_some_and(|word| INNOCENT_WORDS.contains(&word));
-    let is_secret_name = ends_with_one(SECRET_NAMES) && !is_innocent;
-    if !is_secret_name && !ends_with_one(DOUBTFUL_NAMES) {
-        return None;
-    }
     let (range, is_quoted) = value(text, gap.end);
     let value = &text[range.clone()];
     let is_assigned = !separator.trim().is_empty() || text[..word.start].ends_with("--");
     let is_literal = is_quoted || !is_code(value, separator, &text[range.end..]);
-    let is_secret = match is_secret_name && is_assigned {
-        true => is_literal && !is_placeholder(value, &name),
+    let is_secret = match name.is_sure && is_assigned {
+        true => is_literal && !is_placeholder(value, &name.plain),
         false => !value.contains('(') && looks_random(value),
     };
     is_secret.then_some(range)
+}
+
+/// A string that code puts near a name: behind a type, in a wrapper, as a default or as the next argument.
+fn beside(text: &str, name: &Name) -> Option<Range<usize>> {
+    let (word, before) = (&text[name.word.clone()], &text[..name.word.start]);
+    let is_quoted = before.trim_end_matches('-').ends_with(['"', '\'']);
+    let start = run(text, name.word.end, |c| is_quoted && "\\\"'".contains(c)).end;
+    // The name of an option or a variable is an argument itself, and its value is a later one.
+    let is_argument = is_quoted && text[start..].starts_with([',', ')']);
+    let is_condition = ["if ", "not ", "while "].iter().any(|word| before.ends_with(word));
+    let is_setting = before.ends_with("--") || is_in_capitals(word);
+    let (mut lead, mut at, mut depth) = (String::new(), run(text, start, |c| c == ']').end, 0);
+    while let Some(next) = text[at..].chars().next().filter(|_| at < start + LONGEST_LEAD) {
+        match next {
+            '\n' | ';' => return None,
+            ',' if depth <= 0 && !is_argument => return None,
+            '(' | '[' | '{' => depth += 1,
+            ')' | ']' | '}' => depth -= 1,
+            '"' | '\'' => {
+                let (range, end) = string_at(text, at, next);
+                let (value, code) = (&text[range.clone()], lead.as_str());
+                let is_default = code.ends_with("default=") && depth >= 0 || code.ends_with(")or");
+                let is_given = match is_argument {
+                    true => is_setting && (code == "," || is_default),
+                    false => is_default || is_assignment(code) && !is_condition,
+                };
+                let is_login = name.plain.ends_with("auth") && code.ends_with("(\",");
+                let is_near = !is_argument || code == "," || is_default;
+                if is_near && looks_random(value) && !value.contains(' ')
+                    || (is_login || name.is_sure && is_given)
+                        && !is_placeholder(value, &name.plain)
+                        && !(is_argument && is_in_capitals(value))
+                {
+                    return Some(range);
+                }
+                lead.push('"');
+                at = end;
+                continue;
+            }
+            _ => {}
+        }
+        if depth < 0 && !is_argument {
+            return None;
+        }
+        lead.extend(Some(next).filter(|c| !c.is_whitespace() && *c != '\\'));
+        at += next.len_utf8();
+    }
+    None
+}
+
+/// Whether the code between a name and a string, without its spaces, gives the one the other.
+fn is_assignment(code: &str) -> bool {
+    let wrapper = ["SecretStr(", "SecretBytes(", "Secret("].iter().find_map(|it| code.strip_suffix(it));
+    let code = wrapper.map_or(code, |code| code.trim_end_matches(|c: char| c.is_alphanumeric() || c == '.'));
+    let is_typed = code.starts_with(':')
+        && code.ends_with('=')
+        && !code.contains(['(', '"'])
+        && code.matches('=').count() == 1;
+    code == "=" || code == ":" || is_typed
+}
+
+/// The content of the string whose first quote is at `start`, and the string's end.
+fn string_at(text: &str, start: usize, quote: char) -> (Range<usize>, usize) {
+    let quotes = if run(text, start, |c| c == quote).len() >= 3 { 3 } else { 1 };
+    let content = run(text, start + quotes, |c| c != quote && (quotes == 3 || c != '\n'));
+    let closers = run(text, content.end, |c| c == quote).len().min(quotes);
+    let length = text[content.clone()].trim_end_matches('\\').len();
+    (content.start..content.start + length, content.end + closers)
+}
+
+/// As in `HF_TOKEN`.
+fn is_in_capitals(word: &str) -> bool {
+    word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
 }
 
 /// The value that starts at `start`, without its quotes or scheme, and whether it has either.
@@ -193,7 +297,9 @@ fn value(text: &str, start: usize) -> (Range<usize>, bool) {
 /// Whether an unquoted value is an expression or prose that only stands for a secret.
 fn is_code(value: &str, separator: &str, after: &str) -> bool {
     let is_name = value.chars().all(|c| c.is_ascii_alphabetic() || "_.".contains(c));
-    let is_in_code = separator.contains("= ") || after.starts_with([',', ')']) || value.contains('.');
+    let is_type = separator.starts_with(':') && after.trim_start_matches(' ').starts_with(['=', '|']);
+    let is_in_code =
+        is_type || separator.contains("= ") || after.starts_with([',', ')']) || value.contains('.');
     value.contains(['(', '[']) || (is_name && is_in_code && !looks_random(value))
 }
 
@@ -255,6 +361,32 @@ mod tests {
     }
 
     #[test]
+    fn masks_a_string_that_code_puts_beside_its_name() {
+        for line in [
+            r#"load(name, os.getenv("API_KEY", "{}")).cuda()"#,
+            r#"os.environ.setdefault("HF_TOKEN", "{}"); main()"#,
+            r#"key = os.environ.get('WANDB_API_KEY') or '{}'"#,
+            r#"main(["--api-key", "{}", "--lr", "1"])"#,
+            r#"{"line": "main([\"--password\", \"{}\"])"}"#,
+            r#"parser.add_argument("--hub-token", type=str, help="yours", default="{}")"#,
+            r#"load(name, api_key=pydantic.SecretStr("{}"))"#,
+            r#"api_key: str = "{}"; main()"#,
+            r#"def load(password: Optional[str] = "{}", name="resnet"):"#,
+            r#"secret: str | None = Field(default="{}")"#,
+            r#"main(auth=("me", "{}"))"#,
+            r#"get(url, auth=HTTPBasicAuth('me', '{}'))"#,
+            r#"main(pwd="{}")"#,
+            r#"main(secret_key="""{}""")"#,
+            "config['password'] = '''{}'''",
+        ] {
+            for secret in [&random(), "hunter2!"] {
+                assert_eq!(mask(&line.replace("{}", secret)), line.replace("{}", MASK));
+            }
+        }
+        assert_eq!(mask(&format!("key=decode(b'{}')", random())), "key=decode(b'***')");
+    }
+
+    #[test]
     fn leaves_the_words_of_the_trade_alone() {
         for line in [
             "tokenizer.pad_token = tokenizer.eos_token",
@@ -266,6 +398,14 @@ mod tests {
             "Missing key: model.layers.10.self_attn.q_proj.weight",
             "forward_pass: started; one token at a time",
             "if token == 'something':",
+            "token = tokenizer('a sentence of words')",
+            "password=input('Password: '), token=os.getenv('HF_TOKEN')",
+            "columns = ['token', 'sentence'] + ['HF_TOKEN', 'WANDB_API_KEY']",
+            "add_argument('--token', help='from the settings page')",
+            "load(token=mine, revision='0123456789abcdef0123')",
+            "for token in tokens: label = 'unknown'",
+            "if not token: label = 'unknown'",
+            "PWD=/home/ada/project",
             "http://localhost:8000/v1 user@node:~$",
         ] {
             assert_eq!(mask(line), line);

@@ -186,7 +186,82 @@ fn an_output_never_overwrites_an_input() {
     project.refuses("triage crash.log --output json=crash.log", "would overwrite the input crash.log");
     let run = project.run("run --source crash.log --output json=crash.log -- true");
     assert_eq!((run.status, run.err.contains("would overwrite the input crash.log")), (125, true));
+
+    let path = |name: &str| project.0.path().join(name);
+    fs::hard_link(path("crash.log"), path("link")).unwrap();
+    project.refuses("crash.log --output text=link", "would overwrite the input crash.log");
+    for arguments in
+        ["--output text=crash.log", "--tee --output text=link", "run --output text=crash.log -- true"]
+    {
+        let done =
+            project.command(arguments).stdin(fs::File::open(path("crash.log")).unwrap()).output().unwrap();
+        assert!(String::from_utf8_lossy(&done.stderr).contains("would overwrite"), "{done:?}");
+    }
+    let piped = finish(&mut project.command("--output text=crash.log"), &crash());
+    assert_eq!((piped.status, piped.err.contains("would overwrite the input crash.log")), (2, true));
     assert_eq!(project.read("crash.log"), crash());
+
+    project.write("job/attempt_0/0/stderr.log", crash());
+    project.write("src/train.py", LEAKY_CODE);
+    project.write("src/ds.json", "{}");
+    project.write("ci.toml", "verbose = true");
+    for arguments in [
+        "job --output text=job/attempt_0/0/stderr.log",
+        "crash.log --good job --output text=job/attempt_0/0/stderr.log",
+        "crash.log --source src --output json=src/ds.json",
+        "check src --output text=src/train.py",
+        "crash.log --config ci.toml --output text=ci.toml",
+    ] {
+        project.refuses(arguments, "would overwrite the input");
+    }
+    // The last run's report is no input.
+    for _ in 0..2 {
+        assert_eq!(
+            project.run("crash.log --source src --output json=src/a.json --output sarif=src/b.json").status,
+            1
+        );
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn an_output_may_be_a_link_a_pipe_or_a_descriptor() {
+    use std::os::unix::fs::PermissionsExt;
+    let project = Project::new();
+    let script = r#"
+        umask 027; echo old >private; chmod 600 private; ln -s private link; ln -s later dangling; mkfifo pipe
+        cat pipe >piped &
+        echo earlier >joined
+        "$0" clean.log --output text=link --output text=dangling --output text=pipe --output text=/dev/null \
+            --output text=/dev/stdout >>joined && wait && test -L link && test -L dangling && test -p pipe"#;
+    let mut shell = Command::new("sh");
+    let done =
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_whyoom")]).current_dir(&project.0).output().unwrap();
+    assert!(done.status.success(), "{done:?}");
+    let report = project.run("clean.log").out;
+    assert_eq!(["private", "later", "piped"].map(|name| project.read(name)), [&*report; 3]);
+    assert_eq!(project.read("joined"), format!("earlier\n{report}{report}"));
+    assert_eq!(project.run("clean.log --output text=/dev/stdout").out, report.repeat(2));
+    let mode = |name| project.0.path().join(name).metadata().unwrap().permissions().mode() & 0o777;
+    assert_eq!((mode("private"), mode("later")), (0o600, 0o640));
+}
+
+#[test]
+fn a_sarif_alert_keeps_its_name_when_its_line_moves() {
+    let project = Project::new();
+    let names = |code: String| {
+        project.write("train.py", &code);
+        project.write("tune.py", &code);
+        let sarif: Value = serde_json::from_str(&project.run("check . --format sarif").out).unwrap();
+        let results = sarif["runs"][0]["results"].as_array().unwrap().iter();
+        let name = |result: &Value| {
+            result["partialFingerprints"]["primaryLocationLineHash"].as_str().unwrap().to_owned()
+        };
+        results.map(name).collect::<Vec<_>>()
+    };
+    let before = names(LEAKY_CODE.to_owned());
+    assert!(before.len() > 1 && before[0] != before[1], "{before:?}");
+    assert_eq!(names(format!("import os\n{LEAKY_CODE}")), before);
 }
 
 #[test]

@@ -91,6 +91,21 @@ fn the_baseline_knows_its_failures_again() {
     assert_eq!((status, statuses), (0, vec![&json!("known"); jobs.len()]));
 }
 
+/// A failure without a traceback was stored without the ending that now tells such failures apart.
+#[test]
+fn an_ignore_list_exempts_its_failures_still() {
+    let project = project();
+    for job in baseline()["jobs"].as_array().unwrap() {
+        let log = format!("{ROOT}/fixtures/{}", job["files"][0].as_str().unwrap());
+        let status = |more: &[&str]| whyoom(&project, &[&[&*log, "--fail-on", "any"], more].concat()).0;
+        assert_eq!(
+            (status(&[]), status(&["--ignore", job["fingerprint"].as_str().unwrap()])),
+            (1, 0),
+            "{log}"
+        );
+    }
+}
+
 /// A failure that is gone is shown from the baseline alone.
 #[test]
 fn nothing_of_a_stored_failure_is_lost() {

@@ -181,6 +181,33 @@ fn a_silent_kill_is_not_left_silent() {
 }
 
 #[test]
+fn the_command_itself_is_no_failure() {
+    let folder = Folder::new();
+    for script in
+        ["exit 137", ": OOMKilled; exit 1", ": 'CUDA out of memory. Tried to allocate 2.00 GiB'; exit 1"]
+    {
+        let done = folder.run(script);
+        let report = folder.report();
+        let incidents = report["incidents"].as_array().unwrap();
+        assert!(
+            incidents.iter().all(|incident| incident["events"][0]["file"] == "<exit status>"),
+            "{report}"
+        );
+        assert!(incidents.is_empty() || !text(&done.stderr).contains("did not rise"), "{done:?}");
+    }
+}
+
+#[test]
+fn our_own_counter_does_not_acquit_a_job_in_a_container() {
+    let folder = Folder::new();
+    folder.program("docker", "exit 137");
+    let done =
+        folder.command(WHYOOM, &["run", "--output=json=report.json", "./docker", "run", "image"]).output();
+    assert!(!text(&done.unwrap().stderr).contains("did not rise"));
+    assert_eq!(folder.report()["incidents"][0]["resource"], "host");
+}
+
+#[test]
 fn a_reader_that_goes_away_stops_the_job_as_it_would_without_us() {
     let folder = Folder::new();
     let (mut child, output) = started(&mut folder.job("exec yes"));

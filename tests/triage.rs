@@ -242,7 +242,7 @@ fn a_baseline_marks_groups_new_known_or_gone() {
     let groups = &tree.json(arguments)["groups"];
     assert_eq!(
         (column(groups, "status"), column(groups, "count")),
-        (json!(["known", "new", "gone"]), json!([3, 1, 0]))
+        (json!(["new", "known", "gone"]), json!([1, 3, 0]))
     );
 
     tree.add("logs/g.log", crash("evaluate.py", 6));
@@ -308,4 +308,122 @@ fn names_from_logs_stay_text() {
         );
     }
     assert!(!tree.text("run.zip --format json").contains("hf_abcdefghijk"));
+}
+
+#[test]
+fn new_failures_come_first_and_the_headline_counts_them() {
+    let tree = Tree::new();
+    let add = |name: String, script: &str| _ = tree.add(&name, crash(&format!("{script}.py"), 1));
+    for script in ('a'..='s').map(String::from) {
+        ["x", "y"].into_iter().for_each(|job| add(format!("logs/{script}{job}.log"), &script));
+    }
+    tree.text("logs --output json=last.json");
+    assert!(tree.text("logs --baseline last.json").contains("Failures: none new, 19 known\n"));
+    ('a'..='v').for_each(|letter| add(format!("logs/new_{letter}.log"), &format!("new_{letter}")));
+    let text = tree.text("logs --baseline last.json");
+    assert!(text.starts_with("Failures: 22 new, 19 known\n60 jobs: 60 ran out of memory\n"), "{text}");
+    assert_eq!((text.matches("(new)").count(), text.matches("(known)").count()), (22, 0));
+    assert!(text.contains("And 19 more groups: 19 known."), "{text}");
+}
+
+#[test]
+fn failures_without_a_traceback_are_told_apart_and_known_again() {
+    let message = |tried: u32, allocated: u32, reserved: u32| {
+        format!(
+            "CUDA out of memory. Tried to allocate {tried} MiB (GPU 0; 23.70 GiB total capacity; {allocated} GiB \
+             already allocated; 10.00 MiB free; {reserved} GiB reserved in total by PyTorch)\n"
+        )
+    };
+    let night = |n: u32, month: &str| {
+        [
+            "Killed\n".to_owned(),
+            format!("slurmstepd: error: Detected 1 oom_kill event in StepId=88{n}.batch.\n"),
+            format!("+ python train.py --seed {n}\nKilled\n"),
+            format!("+ python /tmp/{month}/index.py\nrun.sh: line 3: 41{n} Killed   python index.py\n"),
+            format!("{month} {n} epoch 1 step {n}/100 loss 0.{n}\nKilled\n"),
+            format!("Tokenizing: {n}0%|##   | {n}0/100 [00:0{n}<00:09, 9.10it/s]\nKilled\n"),
+            format!("RuntimeError: {}", message(20 * n, 21, 22)),
+            format!("RuntimeError: {}", message(90_000 * n, 21, 22)),
+            format!("RuntimeError: {}", message(20 * n, n, n)),
+            format!("RuntimeError: {}", message(900 * n, 10 + n, 22)),
+            format!("request {n} failed: {}", message(20 * n, 21, 22)),
+        ]
+    };
+    let tree = Tree::new();
+    for (folder, logs) in [("then", night(1, "Mar")), ("now", night(2, "Apr"))] {
+        logs.iter().zip('a'..).for_each(|(log, name)| _ = tree.add(&format!("{folder}/{name}.log"), log));
+    }
+    assert_eq!(column(&tree.json("then --output json=all.json")["groups"], "count"), json!(vec![1; 11]));
+    assert_eq!(column(&tree.json("now --baseline all.json")["groups"], "status"), json!(vec!["known"; 11]));
+
+    let slurm = tree.json("then/b.log --output json=slurm.json")["groups"][0]["fingerprint"].clone();
+    let status = |arguments: &str| tree.triage(arguments).status.code().unwrap();
+    assert_eq!(status("now/a.log --baseline slurm.json --fail-on new"), 1);
+    let ignoring = |log| status(&format!("{log} --fail-on any --ignore {}", slurm.as_str().unwrap()));
+    assert_eq!((ignoring("now/a.log"), ignoring("now/b.log")), (1, 0));
+}
+
+#[test]
+fn an_output_in_the_folder_replaces_the_last_report_but_no_log() {
+    for tree in [Tree::night(), Tree::new()] {
+        tree.add("logs/f.log", QUIET);
+        let formats = ["text", "json", "markdown", "github", "sarif", "junit"];
+        let outputs = formats.map(|format| format!("--output {format}=logs/{format}.out")).join(" ");
+        let first = tree.json(&format!("logs {outputs}"));
+        assert_eq!(tree.json(&format!("logs {outputs}")), first);
+        for _ in 0..2 {
+            assert_eq!(tree.json(&format!("logs {outputs} --baseline logs/json.out"))["jobs"], first["jobs"]);
+        }
+
+        fs::hard_link(tree.0.path().join("logs/f.log"), tree.0.path().join("link")).unwrap();
+        for (options, input) in [
+            ("json=logs/f.log", "logs/f.log"),
+            ("json=link", "logs/f.log"),
+            ("text=logs/json.out --baseline logs/json.out", "logs/json.out"),
+        ] {
+            let done = tree.triage(&format!("logs --output {options}"));
+            assert_eq!(done.status.code(), Some(2), "{options}");
+            assert!(
+                String::from_utf8_lossy(&done.stderr).contains(&format!("the input {input}")),
+                "{done:?}"
+            );
+        }
+        assert_eq!(fs::read_to_string(tree.0.path().join("logs/f.log")).unwrap(), QUIET);
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_leaves_the_baseline_whole() {
+    let tree = Tree::night();
+    tree.text("logs --output json=last.json");
+    let read = || fs::read(tree.0.path().join("last.json")).unwrap();
+    let before = read();
+    let script =
+        r#"ulimit -f 2; "$0" triage logs --baseline last.json --output json=last.json --output sarif=new"#;
+    let mut shell = Command::new("sh");
+    let done =
+        shell.args(["-c", script, env!("CARGO_BIN_EXE_whyoom")]).current_dir(&tree.0).output().unwrap();
+    assert_eq!(done.status.code(), Some(2));
+    assert!(
+        String::from_utf8_lossy(&done.stderr).contains("cannot write last.json: file too large"),
+        "{done:?}"
+    );
+    assert!(read() == before);
+    assert_eq!(fs::read_dir(&tree.0).unwrap().count(), 2, "a draft is left");
+}
+
+#[test]
+fn a_baseline_is_read_up_to_its_limit_and_refused_past_it() {
+    let tree = Tree::night();
+    let with = |count: usize| {
+        let groups: Vec<_> =
+            (0..count).map(|index| json!({"fingerprint": format!("v1:{index:x}")})).collect();
+        tree.add("last.json", json!({"schema_version": 1, "groups": groups}).to_string());
+        tree.triage("logs --baseline last.json")
+    };
+    assert!(String::from_utf8_lossy(&with(10_000).stdout).contains("10,000 gone"));
+    let refused = with(10_001);
+    assert_eq!(refused.status.code(), Some(2));
+    assert!(String::from_utf8_lossy(&refused.stderr).contains("more than 10,000 different failures"));
 }

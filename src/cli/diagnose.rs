@@ -18,10 +18,9 @@ use crate::render::{Options, render};
 /// Diagnoses one job from its logs.
 pub fn logs(args: &LogArgs, settings: &Settings) -> Result<ExitCode, CliError> {
     settings.without_baseline()?;
-    settings.spare(&args.files)?;
     args.files.first().map_or(Ok(()), |first| refuse_misspelt_command(first))?;
     let tee = args.tee || settings.tee;
-    let options = ReadOptions { tee, progress: io::stderr().is_terminal() };
+    let options = ReadOptions { tee, progress: io::stderr().is_terminal(), replaced: &settings.replaced };
     let evidence = input::read_job(&args.files, &settings.rules, &options)?;
     let report = settings.diagnose(evidence)?;
     output::emit(&report, settings, if tee { Stream::Stderr } else { Stream::Stdout })?;
@@ -41,7 +40,7 @@ pub fn code(paths: &[PathBuf], args: &CommonArgs, settings: &Settings) -> Result
         ));
     }
     settings.without_baseline()?;
-    settings.spare(paths)?;
+    settings.replaced.spare(paths).and_then(|()| settings.replaced.spare_projects(paths))?;
     let mut report =
         if is_one_job { check::job(paths, &code, settings)? } else { check::check(paths, &settings.rules)? };
     settings.gate.drop_ignored_risks(&mut report);

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::error::CliError;
 use crate::error::suggestion;
+use crate::incident::fingerprint;
 use crate::report::{Cause, Confidence, Incident, Outcome, Verdict};
 use crate::{Report, Rules};
 
@@ -111,7 +112,7 @@ impl Gate {
     }
 
     fn ignores(&self, incident: &Incident) -> bool {
-        self.ignored.contains(&incident.fingerprint)
+        self.ignored.iter().any(|name| fingerprint::names(&incident.fingerprint).contains(&name.as_str()))
             || incident.causes.first().is_some_and(|cause| self.ignored.contains(&cause.id))
     }
 }
@@ -147,6 +148,7 @@ fn is_cause(word: &str, rules: &Rules) -> bool {
 
 fn is_fingerprint(word: &str) -> bool {
     word.strip_prefix('v').and_then(|rest| rest.split_once(':')).is_some_and(|(version, digest)| {
-        version.parse::<u32>().is_ok() && !digest.is_empty() && digest.bytes().all(|b| b.is_ascii_hexdigit())
+        let is_hex = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_hexdigit());
+        version.parse::<u32>().is_ok() && digest.splitn(2, fingerprint::JOINT).all(is_hex)
     })
 }

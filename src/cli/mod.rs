@@ -19,6 +19,7 @@ mod rules;
 mod run;
 mod settings;
 mod sources;
+mod spare;
 mod triage;
 mod workers;
 

@@ -6,8 +6,8 @@ use std::{env, fs};
 use super::args::ColorChoice;
 use super::error::CliError;
 use super::pipe::write_now;
-use super::repository;
 use super::settings::Settings;
+use super::{replace, repository};
 use crate::Report;
 use crate::render::{self, Format, Options};
 
@@ -42,7 +42,7 @@ pub fn save_with(settings: &Settings, write: impl Fn(Format, &Options) -> String
     for output in &settings.outputs {
         let text = write(output.format, &file_options(settings));
         let folder = output.path.parent().map_or(Ok(()), fs::create_dir_all);
-        let saved = folder.and_then(|()| fs::write(&output.path, text));
+        let saved = folder.and_then(|()| replace::write(&output.path, text.as_bytes()));
         outcome = outcome.and(saved.map_err(CliError::io("write", &output.path)));
     }
     outcome
@@ -50,6 +50,7 @@ pub fn save_with(settings: &Settings, write: impl Fn(Format, &Options) -> String
 
 /// Writes `text` as it is. A reader that has gone away, as `head` does, is no error.
 pub fn print(stream: Stream, text: impl AsRef<[u8]>) -> Result<(), CliError> {
+    replace::survive_size_limit();
     let sent = match stream {
         Stream::Stdout => write_now(&mut io::stdout().lock(), text.as_ref()),
         Stream::Stderr => write_now(&mut io::stderr().lock(), text.as_ref()),

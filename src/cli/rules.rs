@@ -83,7 +83,11 @@ fn values(files: &[PathBuf], settings: &Settings) -> Result<Answer, CliError> {
         _ => input::read_job(
             files,
             &settings.rules,
-            &input::ReadOptions { tee: false, progress: std::io::stderr().is_terminal() },
+            &input::ReadOptions {
+                tee: false,
+                progress: std::io::stderr().is_terminal(),
+                replaced: &Default::default(),
+            },
         )?,
     })?;
     let facts = Job::read(&evidence.inputs).main_facts().facts;

@@ -11,6 +11,7 @@ use super::error::CliError;
 use super::gate::Gate;
 use super::input::{self, read_whole};
 use super::sources;
+use super::spare::Replaced;
 use crate::input::Inputs;
 use crate::render::Format;
 use crate::rules::MAX_RULE_BYTES;
@@ -31,6 +32,7 @@ pub struct Settings {
     pub facts: Vec<FactArg>,
     pub format: Format,
     pub outputs: Vec<OutputArg>,
+    pub replaced: Replaced,
     pub color: ColorChoice,
     pub verbose: bool,
     pub anonymize: bool,
@@ -54,9 +56,12 @@ impl Settings {
             None if args.no_config => Config::default(),
             None => Config::discover()?,
         };
+        let outputs = last_of_each([&config.output[..], &args.output].concat(), |a, b| a.path == b.path);
+        let replaced = Replaced::by(&outputs);
+        replaced.spare([&config.path])?;
         let mut rules = Rules::builtin();
         for folder in config.rules.iter().chain(&args.rules) {
-            add_rules(&mut rules, folder)?;
+            replaced.spare(add_rules(&mut rules, folder)?)?;
         }
         check(&config, &rules).map_err(|error| config.blame(error))?;
         let fail_on = if args.fail_on.is_empty() { &config.fail_on } else { &args.fail_on };
@@ -65,17 +70,20 @@ impl Settings {
         add_facts(&mut Evidence::default(), &facts)?;
         let sources = last_of_each([config.source, args.source.clone()].concat(), PathBuf::eq);
         find_sources(&sources)?;
-        let good = (!args.good.is_empty()).then(|| input::read_good(&args.good, &rules)).transpose()?;
-        let settings = Self {
+        let read = [&sources[..], &args.good].concat();
+        replaced.spare(&read).and_then(|()| replaced.spare_projects(&read))?;
+        let good = (!args.good.is_empty()).then(|| input::read_good(&args.good, &rules, &replaced));
+        Ok(Self {
             rules,
-            good,
+            good: good.transpose()?,
             good_listing: OnceLock::new(),
             sources,
             is_source_assumed: false,
             source_listing: OnceLock::new(),
             facts,
             format: args.format.or(config.format).unwrap_or_default(),
-            outputs: last_of_each([config.output, args.output.clone()].concat(), |a, b| a.path == b.path),
+            outputs,
+            replaced,
             color: args.color.or(config.color).unwrap_or_default(),
             verbose: args.verbose || config.verbose,
             anonymize: args.anonymize || config.anonymize,
@@ -87,29 +95,12 @@ impl Settings {
             tee: config.tee,
             baseline: config.baseline,
             job_pattern: config.job_pattern,
-        };
-        settings.spare(&settings.sources)?;
-        settings.spare(&args.good)?;
-        Ok(settings)
+        })
     }
 
     /// For a command that has no baseline: `new` is a mistake as a flag, but not in the configuration.
     pub fn without_baseline(&self) -> Result<(), CliError> {
         if self.is_gate_from_flags { self.gate.without_baseline() } else { Ok(()) }
-    }
-
-    /// Refuses an `--output` that would overwrite one of `inputs`.
-    pub fn spare(&self, inputs: &[PathBuf]) -> Result<(), CliError> {
-        for existing in self.outputs.iter().filter_map(|output| output.path.canonicalize().ok()) {
-            let is_it = |input: &&PathBuf| input.canonicalize().is_ok_and(|input| input == existing);
-            if let Some(input) = inputs.iter().find(is_it) {
-                return Err(CliError::Usage(format!(
-                    "--output would overwrite the input {}",
-                    input.display()
-                )));
-            }
-        }
-        Ok(())
     }
 
     /// Adds the user's sources and facts to one job's logs.

@@ -4,7 +4,7 @@ use crate::fact::{Facts, Value};
 use crate::parse::traceback::Frame;
 use crate::place::file_name;
 use crate::progress::Survey;
-use crate::script::runs_python;
+use crate::script::{runs_python, started_by};
 use crate::settings::{Origin, Setting, Settings, names, versions};
 
 const LONGEST_COMMAND: usize = 600;
@@ -15,7 +15,7 @@ pub fn record(survey: &Survey<'_, '_>, frames: &[Frame], settings: &mut Settings
         facts.set("script", Value::text(file_name(&frame.file)), [&frame.place]);
     }
     for &(_, line) in &survey.remarks {
-        if let Some(script) = script(&line.text) {
+        if let Some(script) = started_by(&line.text) {
             facts.set("script", Value::text(script), [&line.place]);
             command(&line.text)
                 .into_iter()
@@ -52,21 +52,6 @@ fn optimizer(frames: &[Frame]) -> Option<(&'static str, &Frame)> {
     });
     by_file
         .or_else(|| frames.iter().rfind(|frame| frame.code.contains("exp_avg")).map(|frame| ("adam", frame)))
-}
-
-/// The script of a command line.
-fn script(text: &str) -> Option<&str> {
-    if !text.contains(".py") {
-        return None;
-    }
-    let mut tokens = text.split_whitespace().map(|token| token.trim_matches(['*', '`', '!', '$']));
-    tokens.find(|token| runs_python(after_prompt(token)))?;
-    tokens.find(|token| token.ends_with(".py")).map(file_name)
-}
-
-/// Windows puts no space after its prompt.
-fn after_prompt(word: &str) -> &str {
-    word.rsplit('>').next().unwrap_or(word)
 }
 
 /// A line that is all one command, behind any prompt, and has nothing that a shell would interpret.

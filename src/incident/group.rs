@@ -21,12 +21,12 @@ pub struct Group<'a> {
 
 /// What the figures say at a glance. Repeats of one failure agree on it, however much their sizes vary.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Story {
-    is_larger_than_device: bool,
-    is_held_by_others: bool,
+pub(super) struct Story {
+    pub is_larger_than_device: bool,
+    pub is_held_by_others: bool,
 }
 
-fn story(failure: &Failure) -> Story {
+pub(super) fn story(failure: &Failure) -> Story {
     let outside = || {
         Some(
             failure.capacity?.saturating_sub(failure.free?).saturating_sub(failure.reserved?) as f64
@@ -170,13 +170,14 @@ pub fn incident<'a>(group: Group<'a>, logs: &[Log<'a>], is_one_job: bool) -> Inc
         .filter(|sighting| lines.insert((sighting.log, sighting.at)))
         .map(|sighting| sighting.occurrence.line.omitted_repeats);
     let diagnosed = &mut occurrences[primary_position];
-    let fingerprint = typical.unwrap_or_else(|| fingerprint::of(diagnosed));
+    let scene = surroundings::around(logs, primary, is_one_job);
+    let fingerprint = typical.unwrap_or_else(|| fingerprint::in_scene(diagnosed, &scene));
     // A post has the message in its title, and the traceback without its end further down.
     if diagnosed.frames.is_empty() && matches!(primary.role, Role::Error | Role::StandIn) {
         let log = &logs[primary.log];
         diagnosed.frames = log.cut_traceback(log.run(primary.at)).unwrap_or_default();
     }
-    let scene = Scene { frames: diagnosed.frames.clone(), ..surroundings::around(logs, primary, is_one_job) };
+    let scene = Scene { frames: diagnosed.frames.clone(), ..scene };
     Incident {
         fingerprint,
         primary: primary_position,

@@ -5,7 +5,7 @@
 //! `surroundings`.
 
 mod burst;
-mod fingerprint;
+pub mod fingerprint;
 mod group;
 mod jobs;
 mod log;

@@ -18,8 +18,8 @@ type Writer = quick_xml::Writer<Vec<u8>>;
 pub fn write(report: &Report, options: &Options) -> String {
     let mut xml = Writer::new_with_indent(Vec::new(), b' ', 2);
     document(&mut xml, report, options).expect("writing to memory cannot fail");
-    let text = String::from_utf8_lossy(xml.get_ref());
-    scrub::disarm_lines(&scrub::disarm_markers(&text, "&#35;"), "&#58;:") + "\n"
+    let text = String::from_utf8(xml.into_inner()).expect("only text was written");
+    scrub::disarm_lines(&scrub::disarm_markers(text, "&#35;"), "&#58;:") + "\n"
 }
 
 fn document(xml: &mut Writer, report: &Report, options: &Options) -> io::Result<()> {

@@ -80,7 +80,10 @@ impl Default for Options {
 
 /// Writes `report` in `format`.
 pub fn render(report: &Report, format: Format, options: &Options) -> String {
-    let report = &scrub::report(report, options.anonymize);
+    write_scrubbed(&scrub::report(report, options.anonymize), format, options)
+}
+
+pub(crate) fn write_scrubbed(report: &Report, format: Format, options: &Options) -> String {
     match format {
         Format::Text => text::write(report, options),
         Format::Json => json::write(report),

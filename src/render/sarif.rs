@@ -1,22 +1,30 @@
 //! SARIF 2.1.0, as GitHub's code scanning and editors read it.
 
+use std::collections::HashMap;
+
 use serde_json::{Value, json};
 
 use super::finding::{self, Finding, Level, Spot};
 use super::{Options, json, words};
+use crate::incident::fingerprint;
 use crate::report::{Edit, Fix, Report};
 
 pub fn write(report: &Report, options: &Options) -> String {
     let findings = finding::findings(report, options);
     let mut rules: Vec<&Finding> = Vec::new();
-    let mut results = Vec::new();
+    let (mut results, mut alike) = (Vec::new(), HashMap::new());
     for finding in &findings {
         let known = rules.iter().position(|first| first.rule_id() == finding.rule_id());
-        results.push(result(finding, known.unwrap_or(rules.len()), options));
+        let mut result = result(finding, known.unwrap_or(rules.len()), options);
+        // Of a result's partial fingerprints, GitHub reads only this one.
+        let name = lasting_name(finding);
+        let count = alike.entry(name.clone()).and_modify(|count| *count += 1).or_insert(1);
+        result["partialFingerprints"]["primaryLocationLineHash"] = json!(format!("{name}:{count}"));
+        results.push(result);
         rules.extend(known.is_none().then_some(finding));
     }
     let notes = report.notes.iter().map(|note| json!({ "level": "note", "message": message(note) }));
-    json::write(&json!({
+    let mut log = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
@@ -27,9 +35,21 @@ pub fn write(report: &Report, options: &Options) -> String {
             } },
             "columnKind": "unicodeCodePoints",
             "invocations": [{ "executionSuccessful": true, "toolExecutionNotifications": notes.collect::<Value>() }],
-            "results": results,
         }],
-    }))
+    });
+    // Inside the macro they would be copied.
+    log["runs"][0]["results"] = results.into();
+    json::write(&log)
+}
+
+/// What stays the same when a finding recurs, or when its line moves.
+fn lasting_name(finding: &Finding) -> String {
+    if let Some(incident) = finding.incident {
+        return fingerprint::digest(&incident.fingerprint);
+    }
+    let code = finding.cause.and_then(finding::faulty_line).and_then(|claim| claim.snippet.as_ref());
+    let path = finding.spot.as_ref().map_or("", |spot| &spot.path);
+    fingerprint::digest(&[finding.rule_id(), path, code.map_or("", |code| code.text.trim())].join("\n"))
 }
 
 fn rule(finding: &Finding) -> Value {

@@ -74,6 +74,21 @@ pub fn runs_python(word: &str) -> bool {
     is_python(name) || is_launcher(name)
 }
 
+/// The script of a command line.
+pub fn started_by(text: &str) -> Option<&str> {
+    if !text.contains(".py") {
+        return None;
+    }
+    let mut tokens = text.split_whitespace().map(|token| token.trim_matches(['*', '`', '!', '$']));
+    tokens.find(|token| runs_python(after_prompt(token)))?;
+    tokens.find(|token| token.ends_with(".py")).map(file_name)
+}
+
+/// Windows puts no space after its prompt.
+fn after_prompt(word: &str) -> &str {
+    word.rsplit('>').next().unwrap_or(word)
+}
+
 fn is_python(name: &str) -> bool {
     matches!(
         name.trim_end_matches(".exe").trim_end_matches(|c: char| c.is_ascii_digit() || c == '.'),

@@ -12,6 +12,6 @@ mod shell;
 mod tests;
 mod word;
 
-pub use launch::{Launch, Program, runs_python, starts_job};
+pub use launch::{Launch, Program, runs_python, started_by, starts_job};
 pub use shell::{Caller, launches};
 pub use word::Word;

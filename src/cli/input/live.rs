@@ -9,9 +9,11 @@ use std::time::{Duration, Instant};
 use signal_hook::consts::{SIGINT, SIGTERM};
 
 use super::{CHUNK, ReadOptions, STDIN, unreadable};
+use crate::cli::error::CliError;
 use crate::cli::notice::tell;
 use crate::cli::pipe::{read_some, write_now};
-use crate::{Evidence, InputError, LogReader};
+use crate::cli::spare::OPENING_BYTES;
+use crate::{Evidence, LogReader};
 
 const TICK: Duration = Duration::from_millis(50);
 const HINT_AFTER: Duration = Duration::from_secs(2);
@@ -47,7 +49,7 @@ impl Tee {
     }
 }
 
-pub fn read_stdin(mut reader: LogReader, options: &ReadOptions) -> Result<Evidence, InputError> {
+pub fn read_stdin(mut reader: LogReader, options: &ReadOptions) -> Result<Evidence, CliError> {
     let is_paste = io::stdin().is_terminal();
     if is_paste {
         tell(&format!("waiting for a log: paste it, then {END_KEY} on an empty line (or --help)"));
@@ -56,10 +58,12 @@ pub fn read_stdin(mut reader: LogReader, options: &ReadOptions) -> Result<Eviden
     let (full, send_empty) = start_reading(options.tee);
     let mut wants_hint = options.progress && !options.tee && !is_paste;
     let (started, mut heard, mut stopping) = (Instant::now(), Instant::now(), None);
+    let mut opening = Vec::new();
     loop {
         match full.recv_timeout(TICK) {
             Ok(read) => {
                 let (buffer, count) = read.map_err(|error| unreadable(STDIN, &error))?;
+                opening.extend(&buffer[..count.min(OPENING_BYTES - opening.len())]);
                 // Input that is no log is still passed through; `finish` repeats the error.
                 if reader.feed(&buffer[..count]).is_err() && !options.tee {
                     break;
@@ -85,7 +89,8 @@ pub fn read_stdin(mut reader: LogReader, options: &ReadOptions) -> Result<Eviden
         let _ = write_now(&mut io::stderr(), b"\n");
     }
     drop(interrupted);
-    reader.finish()
+    options.replaced.spare_piped(&opening)?;
+    Ok(reader.finish()?)
 }
 
 type Filled = io::Result<(Vec<u8>, usize)>;

@@ -12,7 +12,9 @@ use std::path::{Path, PathBuf};
 use self::folder::Contents;
 use self::live::Tee;
 pub use self::whole::read_whole;
+use super::error::CliError;
 use super::pipe::read_some;
+use super::spare::Replaced;
 use crate::config::pickled;
 use crate::input::Input;
 use crate::scan::FULL_BYTES;
@@ -21,17 +23,20 @@ use crate::{Evidence, InputError, LogReader, Rules};
 const STDIN: &str = "<stdin>";
 const CHUNK: usize = 256 << 10;
 
-pub struct ReadOptions {
+pub struct ReadOptions<'a> {
     /// Copy the input to standard output as it arrives.
     pub tee: bool,
     /// Standard error is a terminal: show progress and hints there.
     pub progress: bool,
+    /// What must not be among the input.
+    pub replaced: &'a Replaced,
 }
 
 /// Reads one job's files, runs' folders, and `-`. No paths mean standard input.
 ///
 /// An empty file beside others is no error, since a job's `.err` often is.
-pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Result<Evidence, InputError> {
+pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Result<Evidence, CliError> {
+    options.replaced.spare(paths)?;
     let mut logs = Vec::new();
     for path in paths {
         if path.is_dir() {
@@ -40,6 +45,7 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
             logs.push(path.clone());
         }
     }
+    options.replaced.spare_found(&logs)?;
     if logs.is_empty() {
         return read_stdin(rules, options);
     }
@@ -50,11 +56,11 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
         let read = if path == Path::new("-") {
             read_stdin(rules, options)
         } else {
-            read_file(path, files, rules, options)
+            read_file(path, files, rules, options).map_err(CliError::from)
         };
         match read {
             Ok(more) => evidence.merge(more),
-            Err(error @ InputError::Empty { .. }) => empty.push(error),
+            Err(error @ CliError::Input(InputError::Empty { .. })) => empty.push(error),
             Err(error) => return Err(error),
         }
     }
@@ -65,10 +71,14 @@ pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Resu
 }
 
 /// Reads what `--good` names. Also gives the folders that are no run's, but the project as it then was.
-pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<(Evidence, Vec<PathBuf>), InputError> {
+pub fn read_good(
+    paths: &[PathBuf],
+    rules: &Rules,
+    replaced: &Replaced,
+) -> Result<(Evidence, Vec<PathBuf>), CliError> {
     if paths.iter().any(|path| path == Path::new("-")) {
         let reason = "--good takes a file or a folder, since standard input is the failed run's".to_owned();
-        return Err(InputError::Unreadable { name: "-".to_owned(), reason });
+        return Err(InputError::Unreadable { name: "-".to_owned(), reason }.into());
     }
     let (mut files, mut projects) = (Vec::new(), Vec::new());
     for path in paths {
@@ -80,7 +90,7 @@ pub fn read_good(paths: &[PathBuf], rules: &Rules) -> Result<(Evidence, Vec<Path
             _ => files.push(path.clone()),
         }
     }
-    let options = ReadOptions { tee: false, progress: false };
+    let options = ReadOptions { tee: false, progress: false, replaced };
     let evidence = if files.is_empty() { Evidence::default() } else { read_job(&files, rules, &options)? };
     Ok((evidence, projects))
 }
@@ -111,10 +121,11 @@ fn read_file(
     }
 }
 
-fn read_stdin(rules: &Rules, options: &ReadOptions) -> Result<Evidence, InputError> {
+fn read_stdin(rules: &Rules, options: &ReadOptions) -> Result<Evidence, CliError> {
+    options.replaced.spare_stdin()?;
     let reader = LogReader::new(STDIN, rules);
     match file::redirected_stdin() {
-        Some((file, size)) if !options.tee => file::read(STDIN, file, size, reader, options),
+        Some((file, size)) if !options.tee => Ok(file::read(STDIN, file, size, reader, options)?),
         _ => live::read_stdin(reader, options),
     }
 }

@@ -26,7 +26,7 @@ use witness::Witness;
 pub const TROUBLE: u8 = 125;
 
 pub fn run(args: &RunArgs, common: &CommonArgs) -> ExitCode {
-    let mut settings = match Settings::resolve(common) {
+    let settings = match prepare(common) {
         Ok(settings) => settings,
         Err(error) => {
             error.print();
@@ -36,10 +36,6 @@ pub fn run(args: &RunArgs, common: &CommonArgs) -> ExitCode {
     if !common.fail_on.is_empty() {
         notice::tell("--fail-on has no effect on `whyoom run`, which exits with the job's own status");
     }
-    if settings.sources.is_empty() {
-        settings.sources.push(PathBuf::from("."));
-        settings.is_source_assumed = true;
-    }
     match supervise(args, &settings) {
         // An exit code on Windows does not fit an `ExitCode`.
         Ok(status) => process::exit(status),
@@ -48,6 +44,17 @@ pub fn run(args: &RunArgs, common: &CommonArgs) -> ExitCode {
             ExitCode::from(error.status())
         }
     }
+}
+
+fn prepare(common: &CommonArgs) -> Result<Settings, CliError> {
+    let mut settings = Settings::resolve(common)?;
+    if settings.sources.is_empty() {
+        settings.sources.push(PathBuf::from("."));
+        settings.is_source_assumed = true;
+        settings.replaced.spare_projects(&settings.sources)?;
+    }
+    settings.replaced.spare_stdin()?;
+    Ok(settings)
 }
 
 fn supervise(args: &RunArgs, settings: &Settings) -> Result<i32, job::JobError> {

@@ -9,11 +9,16 @@ use super::smi;
 use crate::cli::args::RunArgs;
 use crate::cli::error::CliError;
 use crate::cli::settings::Settings;
+use crate::input::Input;
+use crate::place::file_name;
 use crate::report::{Incident, Outcome, Resource};
 use crate::{Evidence, LogReader, Report, Rules, size};
 
 /// A shell that runs the job for us exits with this too.
 const KILLED: i32 = 128 + 9;
+/// These start the job in another control group or on another machine, where our counter does not count.
+const ELSEWHERE: &[&str] =
+    &["docker", "docker-compose", "kubectl", "nerdctl", "podman", "srun", "ssh", "systemd-run"];
 const UNMEASURED: &str = "The probe did not measure this failure. It needs PyTorch 2.0, and does not reach a Python \
                           that runs in a container, on another machine, with -I or -E, or with PYTHONPATH replaced.";
 
@@ -22,6 +27,7 @@ pub struct Witness<'a> {
     /// As a shell takes it.
     command: String,
     is_probed: bool,
+    is_elsewhere: bool,
     counter: Option<Counter>,
     smi: Option<smi::Watcher>,
     streams: BTreeMap<&'static str, LogReader>,
@@ -36,10 +42,12 @@ impl<'a> Witness<'a> {
             word => word,
         };
         let words: Vec<_> = args.command.iter().map(typed).collect();
+        let is_elsewhere = words.iter().any(|word| ELSEWHERE.contains(&file_name(word)));
         Self {
             rules,
             command: words.join(" "),
             is_probed: args.probe,
+            is_elsewhere,
             smi: smi::Watcher::start(),
             counter: Counter::find(Path::new("/")),
             streams: BTreeMap::new(),
@@ -64,6 +72,10 @@ impl<'a> Witness<'a> {
             reader.feed(bytes).and_then(|()| reader.finish()).unwrap_or_default()
         };
         evidence.merge(read("<command>", format!("$ {}\n", self.command).as_bytes()));
+        // A command may hold the words of a failure, as `exit 137` and `grep 'CUDA out of memory'` do.
+        if let Some(Input::Log(command)) = evidence.inputs.last_mut() {
+            command.found.clear();
+        }
         // Without these the advice is only plainer.
         _ = evidence.add_fact("command", &self.command);
         if self.is_probed {
@@ -84,8 +96,9 @@ impl<'a> Witness<'a> {
             evidence.merge(read("<exit status>", line.as_bytes()));
             settings.diagnose(evidence)
         };
-        let (mut report, remark) = match Ending::of(status, self.counter.and_then(|counter| counter.kills()))
-        {
+        let kills = self.counter.and_then(|counter| counter.kills());
+        let kills = kills.filter(|kills| kills.count > 0 || !self.is_elsewhere);
+        let (mut report, remark) = match Ending::of(status, kills) {
             Ending::Nothing => (settings.diagnose(evidence)?, None),
             Ending::Remark(remark) => (settings.diagnose(evidence)?, Some(remark)),
             Ending::Evidence(line) => (with_line(evidence, &line)?, None),
@@ -134,8 +147,9 @@ impl Ending {
         match (status, kills) {
             (KILLED, None) => Self::Evidence("Killed\n".to_owned()),
             (KILLED, Some(Kills { count: 0, .. })) => Self::Remark(
-                "the job ended by SIGKILL, but not from the kernel's out-of-memory killer: the cgroup's oom_kill \
-                 counter did not rise. Look for a time limit, a scheduler, or a service such as systemd-oomd"
+                "the job's status, 137, is that of a SIGKILL, but the oom_kill counter of whyoom's cgroup did not \
+                 rise. If the job ran in a container or on another machine, it may still have run out of RAM there. \
+                 Otherwise look for a time limit, a scheduler, or a service such as systemd-oomd"
                     .to_owned(),
             ),
             (KILLED, Some(kills)) => Self::Evidence(format!("The job ended by SIGKILL; {}\n", counted(kills))),

@@ -103,6 +103,15 @@ pub enum Task {
     Xml(Part),
 }
 
+impl Task {
+    pub fn parts(&self) -> &[Part] {
+        match self {
+            Self::Job { parts, .. } => parts,
+            Self::Xml(part) => std::slice::from_ref(part),
+        }
+    }
+}
+
 pub struct Discovery<'a> {
     job_pattern: Option<&'a Regex>,
     /// whyoom's own reports, which quote the failures that they describe.

@@ -7,20 +7,21 @@ use super::report::{Group, JobStatus, Novelty, Triage};
 use crate::Report;
 use crate::render::markdown::{self, code, prose};
 use crate::render::text::{Page, Tone};
-use crate::render::{self, Format, Options, json, scrub, words};
+use crate::render::{Format, Options, json, words, write_scrubbed};
 use crate::report::{Incident, Outcome};
 
 /// How many are listed without `--verbose`.
 const MOST_GROUPS: usize = 20;
+const MOST_NEW_GROUPS: usize = 100;
 const MOST_ITEMS: usize = 5;
 
+/// Writes a triage that is scrubbed already.
 pub fn write(triage: &Triage, format: Format, options: &Options) -> String {
-    let scrubbed = || scrub::everything(triage, options.anonymize);
     match format {
-        Format::Json => json::write(&scrubbed()),
-        Format::Text => as_text(&scrubbed(), options),
-        Format::Markdown => as_markdown(&scrubbed(), options),
-        Format::Github | Format::Sarif | Format::Junit => render::render(&as_report(triage), format, options),
+        Format::Json => json::write(triage),
+        Format::Text => as_text(triage, options),
+        Format::Markdown => as_markdown(triage, options),
+        Format::Github | Format::Sarif | Format::Junit => write_scrubbed(&as_report(triage), format, options),
     }
 }
 
@@ -41,8 +42,11 @@ fn as_report(triage: &Triage) -> Report {
 
 fn as_text(triage: &Triage, options: &Options) -> String {
     let mut page = Page::new(options);
-    page.paragraph("", Tone::Heading, &summary(triage));
-    let shown = page.some(&triage.groups, MOST_GROUPS);
+    for line in comparison(&triage.groups).into_iter().chain([summary(triage)]) {
+        page.paragraph("", Tone::Heading, &line);
+    }
+    let shown =
+        page.some(&triage.groups, marked(&triage.groups, Novelty::New).clamp(MOST_GROUPS, MOST_NEW_GROUPS));
     for group in shown {
         page.gap();
         let tone = if group.count == 0 { Tone::Answer } else { Tone::Failure };
@@ -57,7 +61,10 @@ fn as_text(triage: &Triage, options: &Options) -> String {
     }
     if shown.len() < triage.groups.len() {
         page.gap();
-        page.line(&format!("And {}.", count(triage.groups.len() - shown.len(), "more group")));
+        let rest = &triage.groups[shown.len()..];
+        let marks = Some(marks(rest).join(", ")).filter(|marks| !marks.is_empty());
+        let marks = marks.map(|marks| format!(": {marks}")).unwrap_or_default();
+        page.line(&format!("And {}{marks}.", count(rest.len(), "more group")));
     }
     for (title, items) in lists(triage, options) {
         page.gap();
@@ -76,7 +83,8 @@ fn as_text(triage: &Triage, options: &Options) -> String {
 }
 
 fn as_markdown(triage: &Triage, options: &Options) -> String {
-    let mut blocks = vec![format!("## {}", summary(triage))];
+    let mut blocks: Vec<String> = comparison(&triage.groups).into_iter().chain([summary(triage)]).collect();
+    blocks[0].insert_str(0, "## ");
     for group in &triage.groups {
         blocks.push(format!("### {}: {}", extent(group), prose(&group.example.headline)));
         let details = details(group).into_iter().map(|(label, text)| match label {
@@ -99,7 +107,7 @@ fn as_markdown(triage: &Triage, options: &Options) -> String {
 
 fn example(group: &Group, format: Format, options: &Options) -> String {
     let options = Options { width: options.width.saturating_sub(4), ..options.clone() };
-    render::render(&Report { incidents: vec![group.example.clone()], ..Report::default() }, format, &options)
+    write_scrubbed(&Report { incidents: vec![group.example.clone()], ..Report::default() }, format, &options)
 }
 
 fn count(count: usize, noun: &str) -> String {
@@ -119,6 +127,25 @@ fn summary(triage: &Triage) -> String {
     let parts: Vec<String> =
         parts.map(|(jobs, what)| format!("{} {what}", crate::size::show_count(jobs as u64))).collect();
     format!("{}: {}", count(totals.jobs, "job"), parts.join(", "))
+}
+
+/// The headline, if there is a baseline and any failure.
+fn comparison(groups: &[Group]) -> Option<String> {
+    let marks = marks(groups);
+    let none = if marked(groups, Novelty::New) == 0 { "none new, " } else { "" };
+    (!marks.is_empty()).then(|| format!("Failures: {none}{}", marks.join(", ")))
+}
+
+fn marked(groups: &[Group], status: Novelty) -> usize {
+    groups.iter().filter(|group| group.status == Some(status)).count()
+}
+
+/// "8 new" and "19 known". There are none without a baseline.
+fn marks(groups: &[Group]) -> Vec<String> {
+    let counts = [(Novelty::New, "new"), (Novelty::Known, "known"), (Novelty::Gone, "gone")]
+        .map(|(status, word)| (marked(groups, status) as u64, word));
+    let present = counts.into_iter().filter(|(count, _)| *count > 0);
+    present.map(|(count, word)| format!("{} {word}", crate::size::show_count(count))).collect()
 }
 
 /// "3 jobs", "3 jobs (new, survived)" or "Gone".

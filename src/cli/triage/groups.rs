@@ -4,12 +4,17 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use super::baseline::Baseline;
+use super::load;
 use super::report::{CauseCount, Group, Novelty};
 use crate::report::{Confidence, Incident, Outcome};
 
 /// The result does not depend on the order in which jobs are added.
 #[derive(Default)]
-pub struct Groups(BTreeMap<String, BTreeMap<Option<String>, Share>>);
+pub struct Groups {
+    shares: BTreeMap<String, BTreeMap<Option<String>, Share>>,
+    /// The weight of all examples.
+    bytes: usize,
+}
 
 /// The jobs of one group that have the same first cause.
 struct Share {
@@ -20,9 +25,10 @@ struct Share {
 
 impl Groups {
     pub fn add(&mut self, job: &str, incident: Incident) {
-        let shares = self.0.entry(incident.fingerprint.clone()).or_default();
+        let shares = self.shares.entry(incident.fingerprint.clone()).or_default();
         let cause = incident.causes.first().map(|cause| cause.id.clone());
         let Some(share) = shares.get_mut(&cause) else {
+            self.bytes += load::weight(&incident);
             shares.insert(
                 cause,
                 Share { jobs: vec![job.to_owned()], example_job: job.to_owned(), example: incident },
@@ -31,19 +37,27 @@ impl Groups {
         };
         share.jobs.push(job.to_owned());
         if (worth(&incident), Reverse(job)) > (worth(&share.example), Reverse(&share.example_job)) {
+            self.bytes = self.bytes + load::weight(&incident) - load::weight(&share.example);
             (share.example_job, share.example) = (job.to_owned(), incident);
         }
     }
 
-    pub fn finish(self, mut baseline: Option<Baseline>) -> Vec<Group> {
+    pub fn excess(&self) -> Option<String> {
+        load::excess(self.shares.len(), self.bytes)
+    }
+
+    pub fn finish(self, baseline: Option<Baseline>) -> Vec<Group> {
         let mut groups = Vec::new();
-        for (fingerprint, shares) in self.0 {
-            let was_there = baseline.as_mut().map(|baseline| baseline.remove(&fingerprint).is_some());
+        for (fingerprint, shares) in self.shares {
+            let was_there = baseline.as_ref().map(|baseline| baseline.knows(&fingerprint));
             let status = was_there.map(|was_there| if was_there { Novelty::Known } else { Novelty::New });
             groups.extend(join(shares, status));
         }
-        groups.sort_by_key(|group| (!ended_job(&group.example), Reverse(group.count)));
-        let gone = baseline.into_iter().flat_map(Baseline::into_values);
+        groups.sort_by_key(|group| {
+            (group.status != Some(Novelty::New), !ended_job(&group.example), Reverse(group.count))
+        });
+        let present = groups.iter().map(|group| &*group.fingerprint);
+        let gone = baseline.map(|baseline| baseline.gone(present)).unwrap_or_default().into_iter();
         groups.extend(gone.map(|example| group(example, Vec::new(), Vec::new(), Some(Novelty::Gone))));
         groups
     }
@@ -102,6 +116,17 @@ mod tests {
     fn incident(fingerprint: &str, cause: &str, confidence: Confidence, outcome: Outcome) -> Incident {
         let causes = vec![Cause { id: cause.to_owned(), confidence, ..Cause::default() }];
         Incident { fingerprint: fingerprint.to_owned(), causes, outcome, ..Incident::default() }
+    }
+
+    #[test]
+    fn too_many_failures_are_an_excess_and_repeats_are_none() {
+        let failure = |index: usize| incident(&format!("v1:{index:x}"), "a", Confidence::Low, Outcome::Fatal);
+        let mut groups = Groups::default();
+        (0..10_000).chain(0..9).for_each(|index| groups.add("job", failure(index)));
+        assert_eq!(groups.excess(), None);
+        groups.add("job", failure(10_000));
+        assert!(groups.excess().unwrap().contains("10,000"));
+        assert!(load::excess(1, 64 << 20).is_none() && load::excess(1, 65 << 20).unwrap().contains("64 MiB"));
     }
 
     #[test]

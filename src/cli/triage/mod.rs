@@ -6,6 +6,7 @@ mod examine;
 mod formats;
 mod groups;
 mod junit;
+mod load;
 mod naming;
 mod report;
 
@@ -21,6 +22,7 @@ use super::args::TriageArgs;
 use super::error::CliError;
 use super::output::{self, Stream};
 use super::settings::Settings;
+use super::spare::{self, Replaced};
 use super::{gate, notice, workers};
 use crate::render::Format;
 use crate::report::Incident;
@@ -31,9 +33,12 @@ use groups::Groups;
 use report::{FileError, Job, JobStatus, SCHEMA_VERSION, Totals, Triage};
 
 pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliError> {
-    settings.spare(&args.paths)?;
+    settings.replaced.spare(&args.paths)?;
     let baseline_path = args.baseline.as_ref().or(settings.baseline.as_ref());
-    let baseline = baseline_path.map(|path| baseline::read(path)).transpose()?;
+    // Only JSON can be the next baseline.
+    Replaced::by(settings.outputs.iter().filter(|output| output.format != Format::Json))
+        .spare(baseline_path)?;
+    let baseline = baseline_path.map(|path| Baseline::read(path)).transpose()?;
     if baseline.is_none() {
         settings.gate.without_baseline()?;
     }
@@ -41,17 +46,25 @@ pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliErr
         args.job_pattern.as_ref().or(settings.job_pattern.as_ref()).map(|pattern| Regex::new(pattern));
     let pattern = pattern.transpose().map_err(|error| CliError::Usage(format!("--job-pattern: {error}")))?;
 
-    let own_files = settings.outputs.iter().map(|output| &output.path).chain(baseline_path);
+    let outputs = settings.outputs.iter().map(|output| &output.path);
+    let own_files = outputs.filter(|path| spare::is_report(path)).chain(baseline_path);
     let mut discovery = Discovery::new(pattern.as_ref(), own_files);
     args.paths.iter().for_each(|path| discovery.add(path));
     let (tasks, errors) = discovery.finish();
+    settings.replaced.spare(tasks.iter().flat_map(Task::parts).map(|part| &part.path))?;
 
     let tally = Mutex::new(Tally { errors, ..Tally::default() });
-    examine_all(&tasks, settings, |finding| {
+    let has_room = || tally.lock().unwrap_or_else(PoisonError::into_inner).groups.excess().is_none();
+    examine_all(&tasks, has_room, settings, |finding| {
         tally.lock().unwrap_or_else(PoisonError::into_inner).add(finding, settings, baseline.as_ref());
     });
     let Tally { mut jobs, groups, mut errors, fails } =
         tally.into_inner().unwrap_or_else(PoisonError::into_inner);
+    if let Some(excess) = groups.excess() {
+        return Err(CliError::Usage(format!(
+            "the logs hold {excess}, the most for one triage; take them in parts"
+        )));
+    }
     jobs.sort_by(|a, b| (&a.name, &a.files).cmp(&(&b.name, &b.files)));
     errors.sort();
     if jobs.iter().all(|job| job.status == JobStatus::Unreadable) && (tasks.is_empty() || !errors.is_empty())
@@ -64,7 +77,8 @@ pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliErr
         errors.iter().for_each(|error| notice::tell(&error.message));
     }
     let (totals, groups) = (Totals::of(&jobs), groups.finish(baseline));
-    let triage = Triage { schema_version: SCHEMA_VERSION, totals, groups, jobs, errors };
+    let mut triage = Triage { schema_version: SCHEMA_VERSION, totals, groups, jobs, errors };
+    triage.scrub(settings.anonymize);
     output::emit_with(settings, Stream::Stdout, |format, options| formats::write(&triage, format, options))?;
     Ok(gate::status(fails))
 }
@@ -96,8 +110,11 @@ impl Tally {
             Finding::Error(error) => return self.errors.push(error),
             Finding::Job(job, incidents) => (job, incidents),
         };
-        let is_new =
-            |incident: &Incident| baseline.is_some_and(|known| !known.contains_key(&incident.fingerprint));
+        // One test report may hold any number of jobs.
+        if self.groups.excess().is_some() {
+            return;
+        }
+        let is_new = |incident: &Incident| baseline.is_some_and(|known| !known.knows(&incident.fingerprint));
         let mut counted = Vec::new();
         for incident in incidents {
             self.fails |= settings.gate.matches(&incident, is_new(&incident));
@@ -110,7 +127,12 @@ impl Tally {
     }
 }
 
-fn examine_all(tasks: &[Task], settings: &Settings, found: impl Fn(Finding) + Sync) {
+fn examine_all(
+    tasks: &[Task],
+    has_room: impl Fn() -> bool + Sync,
+    settings: &Settings,
+    found: impl Fn(Finding) + Sync,
+) {
     // The bar draws only if standard error is a terminal.
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left");
     let bar = ProgressBar::new(tasks.len() as u64).with_style(style.expect("the template is valid"));
@@ -119,7 +141,7 @@ fn examine_all(tasks: &[Task], settings: &Settings, found: impl Fn(Finding) + Sy
         bar.inc(1);
     };
     // The bridge hands out tasks in order, so that an examiner opens each archive once.
-    let queue = tasks.iter().par_bridge();
+    let queue = tasks.iter().take_while(|_| has_room()).par_bridge();
     workers::pool(tasks.len()).install(|| queue.for_each_init(|| Examiner::new(settings, &found), examine));
     bar.finish_and_clear();
 }

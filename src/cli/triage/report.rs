@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::render::scrub::{self, Piece};
 use crate::report::{Confidence, Exception, Incident, Location, Verdict};
 
 /// The version of this layout. Added fields do not change it.
@@ -15,7 +16,8 @@ pub struct Triage {
     pub schema_version: u32,
     /// How many jobs have each status.
     pub totals: Totals,
-    /// Failures that ended jobs, the most frequent first; then survived ones; then those that are gone.
+    /// New failures, then known ones, then those that are gone. Within each, those that ended jobs come
+    /// before survived ones, and then the most frequent first.
     pub groups: Vec<Group>,
     /// Every job, by name.
     pub jobs: Vec<Job>,
@@ -132,6 +134,15 @@ pub struct FileError {
     pub file: String,
     /// What is wrong, as a message that names the file.
     pub message: String,
+}
+
+impl Triage {
+    pub fn scrub(&mut self, anonymize: bool) {
+        let groups = self.groups.iter_mut().map(|group| group as &mut dyn Piece);
+        let jobs = self.jobs.iter_mut().map(|job| job as &mut dyn Piece);
+        let errors = self.errors.iter_mut().map(|error| error as &mut dyn Piece);
+        scrub::in_place(&mut groups.chain(jobs).chain(errors).collect::<Vec<_>>(), anonymize);
+    }
 }
 
 impl FileError {

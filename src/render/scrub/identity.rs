@@ -14,10 +14,8 @@ pub struct Identities {
 }
 
 impl Identities {
-    pub fn find(tree: &Value) -> Self {
-        let mut found = Self::default();
-        found.visit("", tree);
-        found
+    pub fn learn(&mut self, tree: &Value) {
+        self.visit("", tree);
     }
 
     fn visit(&mut self, name: &str, tree: &Value) {
@@ -120,7 +118,9 @@ mod tests {
     use super::*;
 
     fn masked(host: &str, text: &str) -> String {
-        Identities::find(&json!({ "host": host, "text": text })).mask(text)
+        let mut identities = Identities::default();
+        identities.learn(&json!({ "host": host, "text": text }));
+        identities.mask(text)
     }
 
     #[test]

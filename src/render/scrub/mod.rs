@@ -12,18 +12,38 @@ use crate::report::Report;
 
 /// A copy of `report` with every string cleaned.
 pub fn report(report: &Report, anonymize: bool) -> Report {
-    everything(report, anonymize)
+    let mut report = report.clone();
+    in_place(&mut [&mut report], anonymize);
+    report
 }
 
-/// Cleans every string in `item`. Going through JSON means that no field can be forgotten.
-pub fn everything<T: Serialize + DeserializeOwned>(item: &T, anonymize: bool) -> T {
-    let mut tree = serde_json::to_value(item).expect("reports have only text keys");
-    clean_tree(&mut tree, &text);
-    if anonymize {
-        let identities = Identities::find(&tree);
-        clean_tree(&mut tree, &|text| identities.mask(text));
+/// Something with text in it. Going through JSON means that no field can be forgotten.
+pub trait Piece {
+    fn edit(&mut self, edit: &mut dyn FnMut(&mut Value));
+}
+
+impl<T: Serialize + DeserializeOwned> Piece for T {
+    fn edit(&mut self, edit: &mut dyn FnMut(&mut Value)) {
+        let mut tree = serde_json::to_value(&*self).expect("reports have only text keys");
+        edit(&mut tree);
+        *self = serde_json::from_value(tree).expect("only free text was changed");
     }
-    serde_json::from_value(tree).expect("only free text was changed")
+}
+
+/// Cleans every string in the pieces of one report. They go one by one, since a tree of JSON is many times their size.
+pub fn in_place(pieces: &mut [&mut dyn Piece], anonymize: bool) {
+    let mut identities = Identities::default();
+    for piece in pieces.iter_mut() {
+        piece.edit(&mut |tree| {
+            clean_tree(tree, &text);
+            if anonymize {
+                identities.learn(tree);
+            }
+        });
+    }
+    for piece in pieces.iter_mut().filter(|_| anonymize) {
+        piece.edit(&mut |tree| clean_tree(tree, &|text| identities.mask(text)));
+    }
 }
 
 /// Drops what a terminal would obey or hide, and masks secrets. Newlines and tabs stay.
@@ -33,14 +53,15 @@ pub fn text(text: &str) -> String {
 
 /// Keeps a CI runner that reads `text` in its log from taking any of it for a command.
 pub fn disarm(text: &str) -> String {
-    disarm_lines(&disarm_markers(text, "# "), ": :")
+    disarm_lines(&disarm_markers(text.to_owned(), "# "), ": :")
 }
 
 /// GitHub's runner obeys `##[command]` anywhere in a line, as Azure's and TeamCity's do their forms.
 /// The second `#` gives way to `replacement`.
-pub fn disarm_markers(text: &str, replacement: &str) -> String {
-    ["[", "vso[", "teamcity["].iter().fold(text.to_owned(), |text, command| {
-        text.replace(&format!("##{command}"), &format!("#{replacement}{command}"))
+pub fn disarm_markers(text: String, replacement: &str) -> String {
+    ["[", "vso[", "teamcity["].iter().fold(text, |text, command| {
+        let marker = format!("##{command}");
+        if text.contains(&marker) { text.replace(&marker, &format!("#{replacement}{command}")) } else { text }
     })
 }
 
@@ -136,14 +157,16 @@ mod tests {
         let text = r#"log(api_key="0123456789abcdef", value=loss)"#;
         let start = text.find("loss").unwrap();
         let snippet = Snippet { text: text.into(), start, end: start + 4, changed: None };
-        let claim = everything(&Claim { snippet: Some(snippet), ..Claim::default() }, false);
+        let mut claim = Claim { snippet: Some(snippet), ..Claim::default() };
+        in_place(&mut [&mut claim], false);
         let Snippet { text, start, end, .. } = claim.snippet.unwrap();
         assert_eq!((&*text, &text[start..end]), (r#"log(api_key="***", value=loss)"#, "loss"));
     }
 
     #[test]
     fn a_host_may_share_its_name_with_a_backend() {
-        let event = everything(&Event { host: Some("cuda".into()), ..Event::default() }, true);
+        let mut event = Event { host: Some("cuda".into()), ..Event::default() };
+        in_place(&mut [&mut event], true);
         assert_eq!((event.host.as_deref(), event.backend.to_string()), (Some("host-1"), "cuda".into()));
     }
 }

@@ -98,7 +98,9 @@ fn column(list: &Value, key: &str) -> Value {
 fn a_short_log_in_unmarked_utf16_is_not_passed_over() {
     let tree = Tree::new();
     tree.add("logs/a.log", &utf16(&crash("train.py", 101))[2..]);
-    assert_eq!(tree.json("logs")["groups"][0]["example"]["causes"][0]["id"], "other-process");
+    let cause = &tree.json("logs")["groups"][0]["example"]["causes"][0];
+    assert_eq!(cause["id"], "other-process");
+    assert!(cause["fixes"][0]["text"].is_string());
 }
 
 #[test]

@@ -12,7 +12,7 @@ use crate::incident::{self, Findings, Occurrence, Scene, traced, unconfirmed};
 use crate::input::{Input, Inputs};
 use crate::memory;
 use crate::report::{Incident, Location, Report, SCHEMA_VERSION, Summary, Unconfirmed};
-use crate::rules::{self, Rules};
+use crate::rules::{self, Depth, Rules};
 use crate::source::{self, Program};
 
 /// One job, parsed.
@@ -22,6 +22,8 @@ pub struct Job<'a> {
     /// Stands in where there is no failure.
     unconfirmed: Option<incident::Incident<'a>>,
     pub program: Program,
+    /// For a caller that only counts most incidents: those that it will not show get no advice.
+    pub is_shown: Option<&'a dyn Fn(&Incident) -> bool>,
 }
 
 impl<'a> Job<'a> {
@@ -36,7 +38,7 @@ impl<'a> Job<'a> {
         if let Some(first) = findings.incidents.first().filter(|_| !inputs.is_sketch) {
             program.compare_with(&first.scene.frames);
         }
-        Self { inputs, findings, unconfirmed, program }
+        Self { inputs, findings, unconfirmed, program, is_shown: None }
     }
 
     /// The facts of the incident that ended the job or, without one, of the whole input.
@@ -126,9 +128,22 @@ impl<'a> Job<'a> {
     }
 
     fn incident(&self, found: &incident::Incident<'_>, gathered: &Gathered, rules: &Rules) -> Incident {
+        let judged = |depth| self.judged(found, gathered, rules, depth);
+        let counted =
+            self.is_shown.and_then(|is_shown| Some(judged(Depth::Causes)).filter(|it| !is_shown(it)));
+        counted.unwrap_or_else(|| judged(Depth::Advice))
+    }
+
+    fn judged(
+        &self,
+        found: &incident::Incident<'_>,
+        gathered: &Gathered,
+        rules: &Rules,
+        depth: Depth,
+    ) -> Incident {
         let occurrence = &found.occurrences[found.primary];
         let facts = &gathered.facts;
-        let judgement = rules.judge(&Editor::new(gathered, &self.program), &gathered.terms);
+        let judgement = rules.judge(&Editor::new(gathered, &self.program), &gathered.terms, depth);
         let phase = facts.choice("run.phase");
         Incident {
             headline: headline::headline(&occurrence.failure, phase, facts),

@@ -20,13 +20,20 @@ pub struct Judgement {
     pub questions: Vec<Question>,
 }
 
-pub fn failure(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgement {
-    judge(rules, editor, terms, Confidence::High)
+/// How much of a judgement is wanted. Fixes and questions take longer than the ranking.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Depth {
+    Causes,
+    Advice,
+}
+
+pub fn failure(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, depth: Depth) -> Judgement {
+    judge(rules, editor, terms, Confidence::High, depth)
 }
 
 /// The likely causes of a crash that no message proves, and then any other risks.
 pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgement {
-    let mut judgement = judge(rules, editor, terms, Confidence::Medium);
+    let mut judgement = judge(rules, editor, terms, Confidence::Medium, Depth::Advice);
     for risk in risks(rules, editor, &judgement.wont_help) {
         match judgement.causes.iter().position(|cause| cause.id == risk.id) {
             // What the code shows is as sure with a description as without.
@@ -43,7 +50,7 @@ pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgem
     judgement
 }
 
-fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence) -> Judgement {
+fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence, depth: Depth) -> Judgement {
     let facts = editor.facts();
     let firm = facts.down_to(Basis::Firm).map(|firm| rank::causes(rules, &firm));
     let mut candidates = rank::causes(rules, facts);
@@ -69,14 +76,16 @@ fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence)
         verdict: likely.map_or(Verdict::Unknown, |first| first.title_and_verdict(facts).1),
         ..Judgement::default()
     };
-    if likely.is_none_or(|first| first.confidence < Confidence::High) {
+    if depth == Depth::Advice && likely.is_none_or(|first| first.confidence < Confidence::High) {
         let stakes = Stakes::new(&candidates, facts);
         judgement.next_step = stakes.next_step(&candidates, facts);
         judgement.questions = stakes.questions(judgement.next_step.as_ref());
     }
     let candidates = usual::rounded_out(candidates, rules, facts, terms);
-    let causes =
-        candidates.into_iter().map(|found| cause(found, editor, unguessed.as_ref(), &judgement.wont_help));
+    let causes = candidates.into_iter().map(|found| match depth {
+        Depth::Causes => without_fixes(found, facts),
+        Depth::Advice => cause(found, editor, unguessed.as_ref(), &judgement.wont_help),
+    });
     Judgement { causes: causes.collect(), ..judgement }
 }
 
@@ -146,7 +155,12 @@ fn cause(
     unguessed: Option<&Facts>,
     ruled_out: &[Advice],
 ) -> Cause {
-    let title = candidate.title_and_verdict(editor.facts()).0;
+    let fixes = advise::fixes(candidate.rule, editor, unguessed, ruled_out);
+    Cause { fixes, ..without_fixes(candidate, editor.facts()) }
+}
+
+fn without_fixes(candidate: Candidate<'_>, facts: &Facts) -> Cause {
+    let title = candidate.title_and_verdict(facts).0;
     let (evidence, against): (Vec<_>, Vec<_>) =
         candidate.claims.into_iter().partition(|(weight, _)| *weight >= 0.0);
     Cause {
@@ -155,6 +169,6 @@ fn cause(
         confidence: candidate.confidence,
         evidence: evidence.into_iter().map(|(_, claim)| claim).collect(),
         against: against.into_iter().map(|(_, claim)| claim).collect(),
-        fixes: advise::fixes(candidate.rule, editor, unguessed, ruled_out),
+        fixes: Vec::new(),
     }
 }

@@ -19,6 +19,7 @@ mod wish;
 pub use error::RuleError;
 #[cfg(feature = "cli")]
 pub(crate) use file::Example;
+pub(crate) use judge::Depth;
 pub(crate) use summary::read_summary;
 
 use crate::edit::Editor;
@@ -90,8 +91,8 @@ impl Rules {
         self.0.iter().flat_map(|rule| &rule.triggers).map(String::as_str).collect()
     }
 
-    pub(crate) fn judge(&self, editor: &Editor<'_>, terms: &Terms) -> judge::Judgement {
-        judge::failure(&self.0, editor, terms)
+    pub(crate) fn judge(&self, editor: &Editor<'_>, terms: &Terms, depth: Depth) -> judge::Judgement {
+        judge::failure(&self.0, editor, terms, depth)
     }
 
     pub(crate) fn judge_unconfirmed(&self, editor: &Editor<'_>, terms: &Terms) -> judge::Judgement {

@@ -15,7 +15,7 @@ use crate::input::Input;
 use crate::place::file_name;
 use crate::report::Incident;
 use crate::scan::{self, Scanned};
-use crate::{Evidence, InputError, LogReader, Report, size};
+use crate::{Evidence, InputError, LogReader, Report, diagnose, size};
 
 const CHUNK_BYTES: usize = 128 << 10;
 /// An XML report is held in memory.
@@ -26,9 +26,13 @@ pub enum Finding {
     Error(FileError),
 }
 
+/// Whether the report will show a job's incident in full.
+type IsShown<'a> = &'a (dyn Fn(&str, &Incident) -> bool + Sync);
+
 pub struct Examiner<'a> {
     settings: &'a Settings,
     found: &'a (dyn Fn(Finding) + Sync),
+    is_shown: IsShown<'a>,
     /// The archive that was read last. Its jobs are neighbours in the list of tasks.
     archive: Option<(Arc<Path>, Archive)>,
     buffer: Vec<u8>,
@@ -36,10 +40,11 @@ pub struct Examiner<'a> {
 }
 
 impl<'a> Examiner<'a> {
-    pub fn new(settings: &'a Settings, found: &'a (dyn Fn(Finding) + Sync)) -> Self {
+    pub fn new(settings: &'a Settings, found: &'a (dyn Fn(Finding) + Sync), is_shown: IsShown<'a>) -> Self {
         Self {
             settings,
             found,
+            is_shown,
             archive: None,
             buffer: vec![0; CHUNK_BYTES],
             triggers: settings.rules.triggers(),
@@ -142,8 +147,13 @@ impl<'a> Examiner<'a> {
 
     /// `otherwise` is the job's status unless its logs show a failure.
     fn diagnose(&self, name: &str, files: Vec<String>, evidence: Evidence, otherwise: JobStatus) {
-        match self.settings.diagnose(evidence) {
-            Ok(report) => self.conclude(name, files, report, otherwise),
+        let is_shown = |incident: &Incident| (self.is_shown)(name, incident);
+        match self.settings.complete(evidence) {
+            Ok(evidence) => {
+                let mut job = diagnose::Job::read(&evidence.inputs);
+                job.is_shown = Some(&is_shown);
+                self.conclude(name, files, job.report(&self.settings.rules), otherwise);
+            }
             Err(error) => {
                 (self.found)(Finding::Error(FileError::new(&files[0], error)));
                 self.conclude(name, files, Report::default(), JobStatus::Unreadable);

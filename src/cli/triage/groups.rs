@@ -23,10 +23,23 @@ struct Share {
     example: Incident,
 }
 
+impl Share {
+    fn is_beaten_by(&self, job: &str, incident: &Incident) -> bool {
+        (worth(incident), Reverse(job)) > (worth(&self.example), Reverse(&self.example_job))
+    }
+}
+
 impl Groups {
+    /// Whether `add` would keep this incident as an example. What it would not keep now, it never will.
+    pub fn would_show(&self, job: &str, incident: &Incident) -> bool {
+        let share =
+            self.shares.get(&incident.fingerprint).and_then(|shares| shares.get(&first_cause(incident)));
+        share.is_none_or(|share| share.is_beaten_by(job, incident))
+    }
+
     pub fn add(&mut self, job: &str, incident: Incident) {
         let shares = self.shares.entry(incident.fingerprint.clone()).or_default();
-        let cause = incident.causes.first().map(|cause| cause.id.clone());
+        let cause = first_cause(&incident);
         let Some(share) = shares.get_mut(&cause) else {
             self.bytes += load::weight(&incident);
             shares.insert(
@@ -36,7 +49,7 @@ impl Groups {
             return;
         };
         share.jobs.push(job.to_owned());
-        if (worth(&incident), Reverse(job)) > (worth(&share.example), Reverse(&share.example_job)) {
+        if share.is_beaten_by(job, &incident) {
             self.bytes = self.bytes + load::weight(&incident) - load::weight(&share.example);
             (share.example_job, share.example) = (job.to_owned(), incident);
         }
@@ -61,6 +74,10 @@ impl Groups {
         groups.extend(gone.map(|example| group(example, Vec::new(), Vec::new(), Some(Novelty::Gone))));
         groups
     }
+}
+
+fn first_cause(incident: &Incident) -> Option<String> {
+    incident.causes.first().map(|cause| cause.id.clone())
 }
 
 fn ended_job(incident: &Incident) -> bool {
@@ -98,7 +115,7 @@ fn group(
         fingerprint: example.fingerprint.clone(),
         count: jobs.len(),
         status,
-        cause: example.causes.first().map(|cause| cause.id.clone()),
+        cause: first_cause(&example),
         confidence: example.causes.first().map(|cause| cause.confidence),
         verdict: example.verdict,
         location: example.location.clone(),
@@ -144,8 +161,13 @@ mod tests {
         for _ in 0..jobs.len() {
             jobs.rotate_left(1);
             let mut groups = Groups::default();
-            jobs.iter().for_each(|(job, incident)| groups.add(job, incident.clone()));
+            let mut shown = Vec::new();
+            for (job, incident) in &jobs {
+                shown.extend(groups.would_show(job, incident).then_some(*job));
+                groups.add(job, incident.clone());
+            }
             let groups = groups.finish(None);
+            assert!(shown.len() < jobs.len() && groups.iter().all(|group| shown.contains(&&*group.jobs[0])));
             assert_eq!(
                 groups.iter().map(|group| group.jobs.join("")).collect::<Vec<_>>(),
                 ["cabd", "e", "fg"]

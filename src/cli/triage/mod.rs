@@ -54,10 +54,11 @@ pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliErr
     settings.replaced.spare(tasks.iter().flat_map(Task::parts).map(|part| &part.path))?;
 
     let tally = Mutex::new(Tally { errors, ..Tally::default() });
-    let has_room = || tally.lock().unwrap_or_else(PoisonError::into_inner).groups.excess().is_none();
-    examine_all(&tasks, has_room, settings, |finding| {
-        tally.lock().unwrap_or_else(PoisonError::into_inner).add(finding, settings, baseline.as_ref());
-    });
+    let locked = || tally.lock().unwrap_or_else(PoisonError::into_inner);
+    let found = |finding: Finding| locked().add(finding, settings, baseline.as_ref());
+    let is_shown = |job: &str, incident: &Incident| locked().groups.would_show(job, incident);
+    let has_room = || locked().groups.excess().is_none();
+    examine_all(&tasks, has_room, || Examiner::new(settings, &found, &is_shown));
     let Tally { mut jobs, groups, mut errors, fails } =
         tally.into_inner().unwrap_or_else(PoisonError::into_inner);
     if let Some(excess) = groups.excess() {
@@ -127,11 +128,10 @@ impl Tally {
     }
 }
 
-fn examine_all(
+fn examine_all<'a>(
     tasks: &[Task],
     has_room: impl Fn() -> bool + Sync,
-    settings: &Settings,
-    found: impl Fn(Finding) + Sync,
+    examiner: impl Fn() -> Examiner<'a> + Sync,
 ) {
     // The bar draws only if standard error is a terminal.
     let style = ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} jobs, {eta} left");
@@ -142,6 +142,6 @@ fn examine_all(
     };
     // The bridge hands out tasks in order, so that an examiner opens each archive once.
     let queue = tasks.iter().take_while(|_| has_room()).par_bridge();
-    workers::pool(tasks.len()).install(|| queue.for_each_init(|| Examiner::new(settings, &found), examine));
+    workers::pool(tasks.len()).install(|| queue.for_each_init(&examiner, examine));
     bar.finish_and_clear();
 }

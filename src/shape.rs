@@ -17,14 +17,23 @@ fn write_shape(text: &str, shape: &mut Vec<u8>) {
     let zeroed = |before: u8, byte: u8| {
         if byte.is_ascii_digit() & !(before | 0x20).is_ascii_lowercase() { b'0' } else { byte }
     };
-    shape.clear();
-    shape.extend(bytes.first().map(|&first| zeroed(b' ', first)));
-    // Two stretches of whole vectors, which overlap, leave no bytes to be taken singly.
-    let last = bytes.len().saturating_sub(VECTOR + 1);
-    for (start, end) in [(0, last.next_multiple_of(VECTOR)), (last, bytes.len().saturating_sub(1))] {
-        let later = bytes.get(start + 1..=end).unwrap_or_default();
-        shape.truncate(start + 1);
-        shape.extend(bytes[start..].iter().zip(later).map(|(&before, &byte)| zeroed(before, byte)));
+    shape.resize(bytes.len(), 0);
+    let Some(last) = bytes.len().checked_sub(VECTOR + 1) else {
+        let mut before = b' ';
+        for (out, &byte) in shape.iter_mut().zip(bytes) {
+            *out = zeroed(std::mem::replace(&mut before, byte), byte);
+        }
+        return;
+    };
+    shape[0] = zeroed(b' ', bytes[0]);
+    // The last vector overlaps the one before it, which leaves no bytes to be taken singly.
+    for index in 0..=last.div_ceil(VECTOR) {
+        let start = last.min(index * VECTOR);
+        let (window, mut vector) = (&bytes[start..][..=VECTOR], [0; VECTOR]);
+        for (at, out) in vector.iter_mut().enumerate() {
+            *out = zeroed(window[at], window[at + 1]);
+        }
+        shape[start + 1..][..VECTOR].copy_from_slice(&vector);
     }
 }
 
@@ -73,7 +82,9 @@ pub(crate) use by_shape;
 /// The text without the lines that repeat a recent shape. It holds the same literals, except for those with digits.
 pub fn distinct_lines(text: &str) -> String {
     let (mut seen, mut shape, mut kept) = (FxHashSet::default(), Vec::new(), String::new());
-    for line in text.split_inclusive('\n') {
+    let mut start = 0;
+    for end in memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]) {
+        let line = &text[std::mem::replace(&mut start, end)..end];
         write_shape(line, &mut shape);
         if !seen.contains(&shape) {
             if seen.len() == MAX_SHAPES {

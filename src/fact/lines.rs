@@ -12,14 +12,16 @@ pub struct Lines {
 
 impl Lines {
     pub fn new<'a>(lines: impl IntoIterator<Item = (impl AsRef<str>, &'a Place)>) -> Self {
-        let (mut text, mut starts, mut places) = (String::new(), Vec::new(), Vec::new());
-        for (line, place) in lines {
+        let (lines, places): (Vec<_>, Vec<_>) =
+            lines.into_iter().map(|(line, place)| (line, place.clone())).unzip();
+        let mut text = String::with_capacity(lines.iter().map(|line| line.as_ref().len() + 1).sum());
+        let mut starts = Vec::with_capacity(lines.len());
+        for line in lines {
             if !starts.is_empty() {
                 text.push('\n');
             }
             starts.push(text.len());
             text.push_str(line.as_ref());
-            places.push(place.clone());
         }
         Self { haystack: Haystack::new(text), starts, places }
     }

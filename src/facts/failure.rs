@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use memchr::memmem::Finder;
-
 use crate::fact::{self, Facts, Kind, Lines, Value};
 use crate::incident::{Incident, Occurrence, Scene};
+use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
 use crate::parse::traceback::{self, Frame};
@@ -143,10 +142,12 @@ fn describe_traceback(frames: &[Frame], facts: &mut Facts) {
 
 /// Chained and re-raised tracebacks are parts of one, and the last is the failure's own.
 fn earlier_tracebacks(scene: &Scene<'_>) -> usize {
-    let count = |marker: &str| {
-        let finder = Finder::new(marker);
-        scene.before().iter().filter(|line| finder.find(line.text.as_bytes()).is_some()).count()
+    let texts = scene.before().iter().map(|line| &line.text);
+    let is_marked = |text: &&String| {
+        literal::find!(text, "Traceback").or_else(|| literal::find!(text, "above exception")).is_some()
     };
+    let marked = Vec::from_iter(texts.filter(is_marked));
+    let count = |marker: &str| marked.iter().filter(|text| text.contains(marker)).count();
     let parts = count("the above exception") + count("The above exception") + count("Original Traceback");
     count("Traceback (most recent call last)").saturating_sub(parts + 1)
 }

@@ -99,7 +99,6 @@ pub fn gather<'a>(
     let timeline =
         probe.as_ref().map(|probe| probe.timeline(&facts)).or_else(|| witness.as_ref()?.timeline());
     let trend = trend::record(timeline.as_ref(), &survey, failure, &mut facts);
-    trend::record_peak(&survey, &mut facts);
     said::fill_gaps(&settings, &mut facts);
     known_models::record(&mut facts);
     estimates::record(&settings, &mut facts);

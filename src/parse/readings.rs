@@ -26,7 +26,7 @@ pub enum Quantity {
 pub struct Reading {
     pub quantity: Quantity,
     /// The words in front of it, in lower case. They tell a line's figures apart.
-    pub label: String,
+    pub label: Rc<str>,
     pub amount: f64,
     /// The bytes in one unit, if the line says.
     pub unit: Option<f64>,
@@ -128,7 +128,7 @@ fn locate(line: &str) -> Rc<[Located]> {
                 .any(|word| starts_with_any(word, &["ram", "cpu", "rss", "host", "system"]))
                 || line.contains("CPU Virtual Memory");
             readings.push(Located {
-                reading: Reading { quantity, label, amount, unit, device, host },
+                reading: Reading { quantity, label: label.into(), amount, unit, device, host },
                 at: start,
             });
         }

@@ -105,8 +105,12 @@ pub fn names_evaluation(word: &str) -> bool {
 
 /// As nom's `u64`, without decoding characters.
 fn whole(input: &str) -> IResult<&str, u64> {
-    let (digits, rest) = input.split_at(input.bytes().take_while(u8::is_ascii_digit).count());
-    digits.parse().map_or_else(|_| fail().parse(input), |value| Ok((rest, value)))
+    let (mut value, mut digits) = (Some(0u64), 0);
+    for byte in input.bytes().take_while(u8::is_ascii_digit) {
+        value = value.and_then(|value| value.checked_mul(10)?.checked_add(u64::from(byte - b'0')));
+        digits += 1;
+    }
+    value.filter(|_| digits > 0).map_or_else(|| fail().parse(input), |value| Ok((&input[digits..], value)))
 }
 
 /// A whole number that may have thousands separators.

@@ -57,10 +57,9 @@ impl<'a> Timeline<'a> {
     }
 }
 
-pub fn best<'a>(survey: &Survey<'_, 'a>, failure: Option<&Occurrence<'_>>) -> Option<Series<'a>> {
+pub fn best<'a>(mut all: Vec<Series<'a>>, failure: Option<&Occurrence<'_>>) -> Option<Series<'a>> {
     let on_host = failure.is_some_and(|failure| failure.failure.resource != Resource::Device);
     let device = failure.and_then(|failure| failure.failure.device);
-    let mut all = collect(survey);
     for series in &mut all {
         // Memory rises while a job loads, and that is no trend.
         if series.points.iter().filter(|point| point.position.working).count() >= FEWEST_POINTS {
@@ -89,11 +88,12 @@ pub fn best<'a>(survey: &Survey<'_, 'a>, failure: Option<&Occurrence<'_>>) -> Op
 }
 
 /// The highest reading of a GPU's memory that is the job's own and not its cache.
-pub fn highest<'a>(survey: &Survey<'_, 'a>) -> Option<Point<'a>> {
-    let is_in_use =
-        |series: &Series<'_>| !series.host && !matches!(series.quantity, Quantity::Free | Quantity::Reserved);
-    let points = collect(survey).into_iter().filter(is_in_use).flat_map(|series| series.points);
-    points.max_by(|a, b| a.bytes.total_cmp(&b.bytes))
+pub fn highest<'a>(all: &[Series<'a>]) -> Option<Point<'a>> {
+    let is_in_use = |series: &&Series<'_>| {
+        !series.host && !matches!(series.quantity, Quantity::Free | Quantity::Reserved)
+    };
+    let points = all.iter().filter(is_in_use).flat_map(|series| &series.points);
+    points.max_by(|a, b| a.bytes.total_cmp(&b.bytes)).copied()
 }
 
 /// A large log's start and end are read in full and the rest is sampled, so its ends would outweigh the rest.
@@ -106,7 +106,7 @@ fn spread_evenly(points: &mut Vec<Point<'_>>) {
     }
 }
 
-fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
+pub fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
     let (mut all, mut index): (Vec<Series<'a>>, _) = (Vec::new(), FxHashMap::default());
     let gaps: Vec<usize> =
         (0..survey.scene.lines.len()).filter(|&at| survey.scene.lines[at].after_gap).collect();
@@ -133,7 +133,7 @@ fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
     let unit = guess_unit(&survey.readings);
     for (at, reading) in &survey.readings {
         let is_live =
-            reading.label == "memory" && survey.stated_at(*at).any(|it| it.key == "reading_is_live");
+            &*reading.label == "memory" && survey.stated_at(*at).any(|it| it.key == "reading_is_live");
         let quantity = if is_live { Quantity::Allocated } else { reading.quantity };
         // The words further in front may name the stage, which varies within a series.
         let label = reading.label.rsplit(' ').next().unwrap_or_default();

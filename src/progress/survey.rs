@@ -45,7 +45,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             scene,
             remarks: Vec::new(),
             history: History::new(facts.text("phase"), failure.is_some()),
-            positions: Vec::new(),
+            positions: Vec::with_capacity(failure_at),
             statements: statements(scene, facts),
             modules: Vec::new(),
             readings: Vec::new(),

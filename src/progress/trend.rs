@@ -24,8 +24,8 @@ const COUNTERS: [(&str, Counter); 4] = [
 ];
 
 /// The highest of all figures of GPU memory in use, however few there are.
-pub fn record_peak(survey: &Survey<'_, '_>, facts: &mut Facts) {
-    let read = series::highest(survey)
+fn record_peak(printed: &[Series<'_>], facts: &mut Facts) {
+    let read = series::highest(printed)
         .map(|point| (point.bytes, Vec::from_iter(point.line.map(|line| (&line.place).into()))));
     let stated =
         ["allocated", "summary.peak_allocated", "held.total"].into_iter().filter_map(|name| facts.get(name));
@@ -42,7 +42,9 @@ pub fn record<'a>(
     failure: Option<&Occurrence<'_>>,
     facts: &mut Facts,
 ) -> Option<Trend> {
-    let series = measured.and_then(Timeline::series).or_else(|| series::best(survey, failure))?;
+    let printed = series::collect(survey);
+    record_peak(&printed, facts);
+    let series = measured.and_then(Timeline::series).or_else(|| series::best(printed, failure))?;
     let mut points = &series.points[..];
     let mut kind = classify(&series, points)?;
     // Growth that begins with an evaluation hides behind a long, flat training run.

@@ -71,8 +71,8 @@ pub struct Writer {
 impl Hash for Writer {
     fn hash<H: Hasher>(&self, state: &mut H) {
         let Self { host, rank, local_rank, pid, label } = self;
-        let numbers = [rank, local_rank, pid].map(|number| number.unwrap_or(u32::MAX).to_ne_bytes());
-        state.write(numbers.as_flattened());
+        let part = |number: &Option<u32>| number.map_or(0, |number| u64::from(number) + 1);
+        state.write_u64(part(rank) ^ part(local_rank) << 20 ^ part(pid) << 32);
         host.iter().chain(label).for_each(|name| name.hash(state));
     }
 }

@@ -79,7 +79,9 @@ impl Output {
 
     fn add(&mut self, raw: &str) {
         let unescaped = escaped::restore(raw);
-        for text in markup::restore(&unescaped).split('\n') {
+        let (whole, mut start) = (markup::restore(&unescaped), 0);
+        for end in memchr::memchr_iter(b'\n', whole.as_bytes()).chain([whole.len()]) {
+            let text = &whole[std::mem::replace(&mut start, end + 1)..end];
             terminal::redraws(text, &mut |redraw| markup::split_fences(redraw, &mut |text| self.push(text)));
         }
     }

@@ -7,7 +7,7 @@ use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
 /// Calls `emit` with each state that one line of the file shows, and at least once.
 pub fn redraws(raw: &str, emit: &mut dyn FnMut(&str)) {
     let raw = raw.trim_end_matches('\r');
-    if raw.bytes().fold(true, |plain, byte| plain & ((b' '..=b'~').contains(&byte) | (byte == b'\t'))) {
+    if is_plain(raw.as_bytes()) {
         return emit(raw);
     }
     let mut screen = Screen { text: String::new(), emitted: false, in_sequence: false, emit };
@@ -19,6 +19,15 @@ pub fn redraws(raw: &str, emit: &mut dyn FnMut(&str)) {
     if !screen.emitted {
         (screen.emit)("");
     }
+}
+
+/// Whole vectors, of which the last overlaps, are checked several times faster than single bytes.
+fn is_plain(text: &[u8]) -> bool {
+    let all = |part: &[u8]| {
+        part.iter().fold(true, |plain, &byte| plain & ((b' '..=b'~').contains(&byte) | (byte == b'\t')))
+    };
+    let Some(last) = text.last_chunk::<32>() else { return all(text) };
+    all(last) && text.as_chunks::<32>().0.iter().all(|part| all(part))
 }
 
 /// Some PyTorch releases write a device's index as a raw byte, which would be lost with the controls.

@@ -1,5 +1,6 @@
 //! Evaluates with three values: true, false and unknown (`None`).
 
+use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::{Expr, Function, Operator};
@@ -8,14 +9,19 @@ use crate::size;
 
 pub(super) fn evaluate(expr: &Expr, facts: &Facts) -> Option<Fact> {
     let eval = |expr| evaluate(expr, facts);
+    // Most conditions test a named text, which need not be copied for that.
+    let tested = |expr: &Expr| match expr {
+        Expr::Name(name) => facts.get(name).map(Cow::Borrowed),
+        _ => evaluate(expr, facts).map(Cow::Owned),
+    };
     match expr {
         Expr::Literal(value) => Some(uncited(value.clone())),
         Expr::Name(name) => facts.get(name).cloned(),
         Expr::Not(inner) => eval(inner).map(|fact| Fact { value: Value::Flag(!fact.holds()), ..fact }),
         Expr::Matches(subject, pattern) => {
-            let fact = eval(subject)?;
+            let fact = tested(subject)?;
             match &fact.value {
-                Value::Text(text) => Some(Fact { value: Value::Flag(pattern.is_match(text)), ..fact }),
+                Value::Text(text) => Some(following(Value::Flag(pattern.is_match(text)), fact)),
                 Value::Lines(lines) => {
                     let found = lines.find(pattern);
                     Some(Fact {
@@ -42,10 +48,9 @@ pub(super) fn evaluate(expr: &Expr, facts: &Facts) -> Option<Fact> {
             let (left, right) = (left?, right?);
             Some(citing(left.value.clone(), [left, right]))
         }
-        // The commonest form, as in `phase == "forward"`, copies no text.
         Expr::Binary(left, operator, right) if let Expr::Literal(right) = &**right => {
-            let left = eval(left)?;
-            Some(Fact { value: binary(&left.value, *operator, right)?, ..left })
+            let left = tested(left)?;
+            Some(following(binary(&left.value, *operator, right)?, left))
         }
         Expr::Binary(left, operator, right) => {
             let (left, right) = (eval(left)?, eval(right)?);
@@ -119,6 +124,13 @@ fn call(function: Function, arguments: &[Expr], facts: &Facts) -> Option<Fact> {
 
 fn uncited(value: Value) -> Fact {
     Fact { value, cites: Vec::new() }
+}
+
+fn following(value: Value, from: Cow<'_, Fact>) -> Fact {
+    match from {
+        Cow::Borrowed(from) => Fact { value, cites: from.cites.clone() },
+        Cow::Owned(from) => Fact { value, ..from },
+    }
 }
 
 fn citing(value: Value, [mut left, right]: [Fact; 2]) -> Fact {

@@ -91,11 +91,12 @@ fn verify(input: &Path, piped: usize, failures: u64) -> Result<()> {
 fn logs(folder: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
     let input = &folder.join("job.log");
     for (name, shape, size, goal, runs) in [
-        ("lines, 1 GiB", Shape::Lines, 1024 * MIB, "2", 7),
-        ("bars, 1 GiB", Shape::Bars, 1024 * MIB, "2", 7),
+        ("lines, 1 GiB", Shape::Lines, 1024 * MIB, "1.5", 7),
+        ("bars, 1 GiB", Shape::Bars, 1024 * MIB, "1.5", 7),
         ("storm, 256 MiB", Shape::Storm, 256 * MIB, "5", 7),
-        ("one line, 1 GiB", Shape::OneLine, 1024 * MIB, "", 3),
+        ("one line, 1 GiB", Shape::OneLine, 1024 * MIB, "1.5", 3),
         ("read in full, 80,000 lines", Shape::Short, 3_990_000, "", 7),
+        ("medium, 3 MiB", Shape::Lines, 3 * MIB, "10", 21),
         ("small, 20 KB", Shape::Lines, 19_000, "3", 101),
     ] {
         if !is_wanted(name) {
@@ -106,7 +107,7 @@ fn logs(folder: &Path, is_wanted: &dyn Fn(&str) -> bool) -> Result<()> {
         let run = |piped| Run { command: &[WHYOOM], input, piped };
         verify(input, 0, failures)?;
         compare(name, goal, runs, &run(0), &COUNT)?;
-        if matches!(shape, Shape::Lines | Shape::Bars) && size > MIB {
+        if matches!(shape, Shape::Lines | Shape::Bars) && size >= 256 * MIB {
             verify(input, 1, failures)?;
             compare(&format!("{name}, through a pipe"), goal, runs, &run(1), &COUNT)?;
         }
@@ -177,7 +178,7 @@ fn main() -> Result<()> {
     if is_wanted("triage") {
         inputs::write_jobs(&input("jobs"), 10_000)?;
         let run = Run { command: &[WHYOOM, "triage"], input: &input("jobs"), piped: 0 };
-        compare("triage, 10,000 logs of 20 KB", "10", 5, &run, &list)?;
+        compare("triage, 10,000 logs of 20 KB", "6", 5, &run, &list)?;
     }
     if is_wanted("snapshot") {
         snapshot(&input("long.pickle"))?;

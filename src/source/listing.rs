@@ -51,6 +51,12 @@ pub struct Row {
 }
 
 impl Listing {
+    /// What new code in this listing should call PyTorch.
+    pub fn torch_name(&self) -> &str {
+        let mut aliases = self.text.lines().filter_map(|line| line.strip_prefix("import torch as "));
+        aliases.find_map(|rest| super::names_in(rest).next()).unwrap_or("torch")
+    }
+
     pub fn new(name: Arc<str>, origin: Origin) -> Self {
         let (text, rows, executions) = Default::default();
         Self { name, origin, is_imported: false, is_stale: false, text, rows, executions }

@@ -122,6 +122,12 @@ pub fn is_action(name: &str) -> bool {
     words(name).iter().next().is_some_and(|word| among(word, VERBS))
 }
 
+/// Whether the name of a loss is that of the loss function itself, and not of a helper around one.
+pub fn is_criterion(name: &str) -> bool {
+    !has_word(name, VERBS)
+        && !has_word(name, "compute calc calculate losses step batch epoch stats metrics dict")
+}
+
 pub fn is_model(name: &str) -> bool {
     let words = words(name);
     let head = words.iter().rfind(|word| word.len() > 2 && !among(word, "ema conv ddp"));

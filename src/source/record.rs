@@ -132,6 +132,8 @@ pub struct Kept {
     pub pass: Option<usize>,
     /// A backward pass goes through the kept value itself.
     pub is_trained_through: bool,
+    /// It comes from a call that was not followed, and nothing shows that it is a tensor.
+    pub is_guessed: bool,
 }
 
 /// An expression whose tensors a loop collects.
@@ -141,7 +143,7 @@ pub struct Pile {
     pub in_loop: usize,
     /// The code does not say that they are in RAM.
     pub is_on_gpu: bool,
-    /// They are later used with weights, or with a tensor on the GPU that this loop did not collect.
+    /// They later meet weights, a tensor that this loop did not collect, or code that is not shown.
     pub meets_gpu: bool,
 }
 

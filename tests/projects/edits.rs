@@ -237,6 +237,35 @@ fn code_gets_the_import_that_it_needs() {
 }
 
 #[test]
+fn new_code_calls_pytorch_as_the_file_does() {
+    let code = "import torch as th\nmodel = Net().eval()\nfor x in val_loader:\n\tout = model(x)\n";
+    let expected = [("train.py", "\tout", "\twith th.no_grad():\n\t\tout")];
+    fixes(r#""code.eval_without_no_grad""#, &[("train.py", code)], &expected);
+}
+
+#[test]
+fn what_may_be_no_tensor_is_not_detached() {
+    let code = "import torch\nmodel = Net()\nkept = []\nfor x in val_loader:\n    kept.append(compute_loss(model(x)))\n";
+    refuses(r#""code.may_keep_graph""#, &[("train.py", code)], "may be no tensor");
+}
+
+#[test]
+fn outputs_stay_with_what_is_not_moved() {
+    let code = "import torch\nmodel = Net().cuda().eval()\nouts = START\nwith torch.no_grad():\n  for x in val_loader:\n    \
+                outs.append(model(x))\n";
+    for (start, end) in [
+        ("[first]", "torch.cat(outs)"),
+        ("[]\nif more: outs.append(first)", "torch.cat(outs)"),
+        ("[]", "outs.append(last)\ntorch.cat(outs)"),
+        ("[]", "torch.cat([first] + outs)"),
+        ("[]", "dist.all_reduce(torch.cat(outs))"),
+    ] {
+        let code = format!("{}{end}\n", code.replace("START", start));
+        refuses(r#""code.collects_predictions""#, &[("train.py", &code)], "stay on the GPU");
+    }
+}
+
+#[test]
 fn outputs_move_to_ram_with_their_labels_or_not_at_all() {
     let edit = r#""code.collects_predictions""#;
     let code = "import torch\nmodel = Net().cuda().eval()\nouts, ys = [], []\nwith torch.no_grad():\n  for x, y in val_loader:\n    \

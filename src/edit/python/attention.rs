@@ -10,7 +10,7 @@ use crate::edit::{Editor, Obstacle};
 use crate::parse::words::contains_any;
 use crate::source::names_in;
 
-const FUSED: &str = "torch.nn.functional.scaled_dot_product_attention";
+const FUSED: &str = "nn.functional.scaled_dot_product_attention";
 const REMARK: &str = "# The fused function never stores the scores.";
 
 impl Editor<'_> {
@@ -23,13 +23,15 @@ impl Editor<'_> {
         // The fused kernels need a dimension for the heads.
         let function =
             function.filter(|it| contains_any(&module.source(*it).to_lowercase(), &["head", "self.h,"]));
+        let torch = self.program.listings[first.span.listing].torch_name();
         let splices = function.and_then(|it| {
-            (0..it.body.len())
-                .find_map(|at| module.fuse(&it.body[at..]).or_else(|| module.fuse_inline(&it.body[at..])))
+            (0..it.body.len()).find_map(|at| {
+                module.fuse(&it.body[at..], torch).or_else(|| module.fuse_inline(&it.body[at..], torch))
+            })
         });
         let splices = splices
             .ok_or_else(|| format!("the attention at {} is more than the plain formula", site.place()))?;
-        Ok(module.import("torch", site.range.start)?.into_iter().chain(splices).collect())
+        Ok(module.import(torch, site.range.start)?.into_iter().chain(splices).collect())
     }
 }
 
@@ -52,7 +54,7 @@ fn assignment(statement: &Stmt) -> Option<(&str, &Expr)> {
 
 impl Module {
     /// `body` opens with the scores. Their softmax, perhaps dropout, and the product with the values must follow.
-    fn fuse(&self, body: &[Stmt]) -> Option<Vec<Splice>> {
+    fn fuse(&self, body: &[Stmt], torch: &str) -> Option<Vec<Splice>> {
         let ((scores, formula), (weights, softmax)) = (assignment(body.first()?)?, assignment(body.get(1)?)?);
         let (queries, keys, scale) = self.scores(formula)?;
         self.is_softmax_of(softmax, scores).then_some(())?;
@@ -72,7 +74,8 @@ impl Module {
 
         let rate = dropout.map(|layer| format!("dropout_p = {layer}.p if {layer}.training else 0.0"));
         let passed = if rate.is_some() { ", dropout_p=dropout_p" } else { "" };
-        let fused = format!("{weights} = {FUSED}({queries}, {keys}, {values}{passed}, scale={scale})");
+        let fused =
+            format!("{weights} = {torch}.{FUSED}({queries}, {keys}, {values}{passed}, scale={scale})");
         let lines = [REMARK.to_owned()].into_iter().chain(rate).chain([fused]);
         let site = |range: TextRange| self.text.site(range.into());
         let splices = replaced
@@ -83,7 +86,7 @@ impl Module {
     }
 
     /// The same where the softmax stands within the product.
-    fn fuse_inline(&self, body: &[Stmt]) -> Option<Vec<Splice>> {
+    fn fuse_inline(&self, body: &[Stmt], torch: &str) -> Option<Vec<Splice>> {
         let [first, user, ..] = body else { return None };
         let (scores, formula) = assignment(first)?;
         let (queries, keys, scale) = self.scores(formula)?;
@@ -92,7 +95,7 @@ impl Module {
             (self.is_softmax_of(left, scores) && right.is_name_expr()).then(|| (it, self.source(right)))
         })?;
         let uses = body[1..].iter().flat_map(|it| names_in(self.source(it))).filter(|name| *name == scores);
-        let fused = format!("{FUSED}({queries}, {keys}, {values}, scale={scale})");
+        let fused = format!("{torch}.{FUSED}({queries}, {keys}, {values}, scale={scale})");
         let replace = |range: TextRange, new: &str| Splice::replace(&self.text.site(range.into()), new);
         (uses.count() == 1).then(|| vec![replace(first.range(), REMARK), replace(applied.range(), &fused)])
     }

@@ -129,8 +129,8 @@ impl Module {
 
     /// The import that the file lacks for `package` to be a name from `used_at` on.
     fn import(&self, package: &str, used_at: usize) -> Result<Option<Splice>, Obstacle> {
-        let imports = self.body.iter().filter_map(Stmt::as_import_stmt).flat_map(|import| &import.names);
-        if imports.into_iter().any(|it| it.asname.is_none() && it.name.split('.').next() == Some(package)) {
+        let mut imports = self.body.iter().filter_map(Stmt::as_import_stmt).flat_map(|import| &import.names);
+        if imports.any(|it| it.asname.as_ref().unwrap_or(&it.name).split('.').next() == Some(package)) {
             return Ok(None);
         }
         let earlier = || self.body.iter().filter(|it| usize::from(it.start()) <= used_at && !is_preamble(it));

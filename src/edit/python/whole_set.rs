@@ -25,14 +25,15 @@ impl Editor<'_> {
             };
             // In training mode BatchNorm would see other batches, and with autograd nothing would be freed.
             let is_plain = pass.grad == Grad::Off && pass.mode == Some(Split::Evaluation);
-            let joined = module.joined(site.range.start, size).filter(|_| is_plain);
+            let torch = self.program.listings[whole.span.listing].torch_name();
+            let joined = module.joined(site.range.start, size, torch).filter(|_| is_plain);
             let joined = joined.ok_or_else(|| {
                 format!(
                     "the call at {} is not plainly from one tensor to one, in eval mode and without autograd",
                     site.place()
                 )
             })?;
-            let import = module.import("torch", site.range.start)?;
+            let import = module.import(torch, site.range.start)?;
             Ok(import.into_iter().chain([Splice::replace(&site, &joined)]).collect())
         };
         Some(splices())
@@ -41,7 +42,7 @@ impl Editor<'_> {
 
 impl Module {
     /// For `NAME = model(inputs)`, whose inputs may be moved on their way in.
-    fn joined(&self, call_at: usize, size: u64) -> Option<String> {
+    fn joined(&self, call_at: usize, size: u64, torch: &str) -> Option<String> {
         let mut assignments = self.statements().into_iter().filter_map(Stmt::as_assign_stmt);
         let assignment = assignments.find(|it| usize::from(it.value.start()) == call_at)?;
         let (call, [Expr::Name(output)]) = (assignment.value.as_call_expr()?, &assignment.targets[..]) else {
@@ -58,6 +59,6 @@ impl Module {
         (is_tensor && inputs.is_name_expr() && call.arguments.keywords.is_empty()).then_some(())?;
         let (model, inputs) = (self.source(&*call.func), self.source(inputs));
         let moved = self.source(argument).strip_prefix(inputs)?;
-        Some(format!("torch.cat([{model}(part{moved}) for part in {inputs}.split({size})])"))
+        Some(format!("{torch}.cat([{model}(part{moved}) for part in {inputs}.split({size})])"))
     }
 }

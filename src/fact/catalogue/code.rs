@@ -68,6 +68,7 @@ pub const SPECS: &[Spec] = &[
         "An evaluation batch is a few MiB of thumbnails, such as MNIST's.",
     ),
     Spec::new("code.eval_without_no_grad", Flag, "Evaluation or inference runs while autograd is recording."),
+    Spec::new("code.acts_without_no_grad", Flag, "An agent chooses its actions while autograd is recording."),
     Spec::new(
         "code.may_record_graph",
         Flag,

@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::Reader;
 use super::sites::Site;
 use crate::fact::Value;
+use crate::parse::words::contains_any;
 use crate::source::record::{Bulk, Change, Grad, Loop, Pass, Sign, Split};
 use crate::source::{Listing, Origin, Span};
 
@@ -83,7 +84,9 @@ impl<'r> Reader<'r> {
         bare.retain(|site| !self.hints.listings[site.span.listing].no_grad);
         self.flag("code.may_record_graph", bare);
 
-        let mut recording: Vec<&&Pass> = passes.iter().filter(|pass| self.records_needlessly(pass)).collect();
+        let (acting, mut recording): (Vec<&&Pass>, Vec<&&Pass>) =
+            passes.iter().filter(|pass| self.records_needlessly(pass)).partition(|pass| self.is_acting(pass));
+        self.flag("code.acts_without_no_grad", acting.iter().map(|pass| pass.span.into()).collect());
         recording.sort_by_key(|pass| !self.around(pass.in_loop).any(|outer| outer.over_data));
         // Autograd must stay on in a statement that training runs too, so it is the caller's to turn off.
         let trained = self.record.passes.iter().filter(|pass| pass.is_visited && !recording.is_empty());
@@ -96,7 +99,10 @@ impl<'r> Reader<'r> {
         let wrapped = |pass: &Pass| match outside(pass) {
             Some(statement) => Site {
                 span: if statement == pass.statement { pass.span } else { statement },
-                change: Some(Change::Wrap(statement, "with torch.no_grad():".to_owned())),
+                change: Some(Change::Wrap(
+                    statement,
+                    format!("with {}.no_grad():", self.program.listings[statement.listing].torch_name()),
+                )),
             },
             None => pass.span.into(),
         };
@@ -109,6 +115,15 @@ impl<'r> Reader<'r> {
                 passes.iter().map(|pass| pass.span.into()).chain(self.sighted(Sign::FrameworkEvaluates));
             self.clear("code.eval_under_no_grad", true, sites.collect());
         }
+    }
+
+    /// Whether a pass chooses an agent's next action, which takes one observation and not a batch.
+    fn is_acting(&self, pass: &Pass) -> bool {
+        self.hints.steps_environment
+            && self.program.origin(pass.span) == Origin::File
+            && pass.whole.is_none()
+            && !self.around(pass.in_loop).next().is_some_and(|inner| inner.over_data)
+            && !self.facts.holds("code.failed_in_evaluation")
     }
 
     fn whole_sets(&mut self, evaluating: &[&Pass]) {
@@ -210,7 +225,22 @@ impl<'r> Reader<'r> {
             && self.sighted(Sign::SelectsDevice).is_empty()
             && !self.sighted(Sign::DefaultDevice).is_empty()
         {
-            self.flag("code.no_set_device", self.sighted(Sign::ProcessGroup));
+            let mut groups = self.sighted(Sign::ProcessGroup);
+            groups.retain(|site| !self.has_unseen_caller(site.span));
+            self.flag("code.no_set_device", groups);
         }
+    }
+
+    /// Whether only a program that is not shown runs `span`, so that nothing follows from what the code lacks.
+    fn has_unseen_caller(&self, span: Span) -> bool {
+        let is_library = |listing: &Listing| {
+            listing.is_imported
+                || listing.origin == Origin::File && !contains_any(&listing.text, &["__main__", "spawn("])
+        };
+        let visits = self.record.visits.iter().filter(|visit| visit.span.listing == span.listing);
+        self.program.listings.iter().all(is_library)
+            && visits
+                .filter(|visit| visit.span.range.contains_range(span.range))
+                .all(|visit| visit.is_uncalled)
     }
 }

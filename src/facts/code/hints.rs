@@ -13,6 +13,8 @@ pub struct Hints {
     /// It has a recurrent layer whose state is one tensor.
     pub has_single_state: bool,
     pub trains: bool,
+    /// It is reinforcement learning.
+    pub steps_environment: bool,
     pub trains_on_whole_set: bool,
     /// A script has a name such as `x_train`, so its `x_test` is a set too.
     pub names_training_set: bool,
@@ -50,6 +52,7 @@ impl Hints {
             listings: listings.iter().map(Words::of).collect(),
             has_lstm: mention(&["LSTM(", "LSTMCell("]),
             has_single_state: mention(&["GRU(", "GRUCell(", ".RNN(", "RNNCell("]),
+            steps_environment: mention(&["env.step(", "envs.step("]),
             trains: sees(Sign::Trains),
             names_training_set: (listings.iter().filter(|listing| !listing.is_imported))
                 .any(|listing| names_in(&listing.text).any(|name| set_named(name) == Some(Split::Training))),

@@ -6,6 +6,7 @@ use crate::source::Span;
 use crate::source::record::{Change, Held, Keeping, Kept};
 
 const BUNDLE: &str = "the kept value may be a tuple or a record, and not one tensor";
+const GUESS: &str = "the kept value comes from code that was not read, and may be no tensor";
 const MEETS_GPU: &str = "the collected tensors may later be used with others that stay on the GPU";
 const STATE: &str = "the code does not show that the state is a tensor at that point, once a step";
 
@@ -28,7 +29,8 @@ impl Reader<'_> {
             (_, Keeping::Collected) if let Some(moved) = self.moved(kept, ".detach().cpu()") => Some(moved),
             _ => Some(self.suffixed(kept.span, ".detach()")),
         };
-        Site { span: kept.span, change }
+        let doubted = |change: Change| Change::Unsure(change.into(), GUESS);
+        Site { span: kept.span, change: if kept.is_guessed { change.map(doubted) } else { change } }
     }
 
     fn suffixed(&self, span: Span, suffix: &str) -> Change {

@@ -101,7 +101,8 @@ impl Reader<'_> {
         let is_cut_inside = kept.how == Keeping::Carried
             && pass.is_some_and(|pass| pass.is_opaque)
             && self.hints.detached_by_imports.contains(&kept.holder);
-        is_carried && may_end
+        kept.is_guessed
+            || is_carried && may_end
             || is_cut_inside
             || pass.is_some_and(|pass| pass.is_inferred && !pass.is_visited && pass.mode.is_none())
     }

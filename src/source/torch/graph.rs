@@ -1,17 +1,22 @@
 //! A sketch of the autograd graph that the code would build.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::value::NodeId;
+use crate::source::Span;
 use crate::source::python::{Kind, Role, Value};
 use crate::source::trace::Tracer;
 
 /// Bounds each search, which keeps the time linear in the code.
 const MAX_SEARCHED: usize = 4000;
+/// A value is followed back through this many names to the call that gave it.
+const MAX_RENAMINGS: usize = 8;
 
 #[derive(Debug, Default)]
 pub struct Graph {
     pub nodes: Vec<Node>,
+    /// For each call that only its name makes a loss, whether it is known to give a tensor.
+    pub(super) guesses: HashMap<Span, bool>,
 }
 
 #[derive(Debug, Default)]
@@ -26,6 +31,8 @@ pub struct Node {
     pub freed: Option<usize>,
     /// A backward pass goes through it.
     pub is_visited: bool,
+    /// The call that gave it, if that is among the `guesses`.
+    pub guess: Option<Span>,
 }
 
 impl Graph {
@@ -42,6 +49,33 @@ impl Graph {
     pub(super) fn combine(&mut self, parents: Vec<NodeId>, is_heavy: bool) -> Option<NodeId> {
         let is_live = parents.iter().any(|parent| self.nodes[*parent].is_live);
         (!parents.is_empty()).then(|| self.add(Node { parents, is_live, is_heavy, ..Node::default() }))
+    }
+
+    /// Notes what its use shows of a value, if that is the result of a guess.
+    pub(super) fn settle(&mut self, node: Option<NodeId>, is_tensor: bool) {
+        let earlier = |node: &NodeId| match self.nodes[*node] {
+            Node { ref parents, is_heavy: false, .. } if parents.len() == 1 => Some(parents[0]),
+            _ => None,
+        };
+        let mut names = std::iter::successors(node, earlier).take(MAX_RENAMINGS);
+        if let Some(call) = names.find_map(|node| self.nodes[node].guess) {
+            self.guesses.insert(call, is_tensor);
+        }
+    }
+
+    /// Whether every way from `nodes` to saved activations goes through what may be no tensor.
+    pub(super) fn rests_on_guess(&self, nodes: &[NodeId], oldest: NodeId) -> bool {
+        let is_guess = |node: &Node| !node.is_visited && node.guess.is_some_and(|call| !self.guesses[&call]);
+        let (mut pending, mut seen, mut has_guess) = (nodes.to_vec(), HashSet::new(), false);
+        while let Some(node) = pending.pop().filter(|_| seen.len() < MAX_SEARCHED) {
+            match &self.nodes[node] {
+                it if node < oldest || !it.is_live || !seen.insert(node) => {}
+                it if is_guess(it) => has_guess = true,
+                it if it.is_heavy => return false,
+                it => pending.extend(&it.parents),
+            }
+        }
+        has_guess
     }
 
     /// `nodes` and what they were computed from, back to the node `oldest`.

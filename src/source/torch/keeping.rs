@@ -172,6 +172,7 @@ impl<'a> Tracer<'a> {
             is_plainly_large,
             pass,
             is_trained_through: false,
+            is_guessed: false,
         }
     }
 
@@ -215,6 +216,7 @@ impl<'a> Tracer<'a> {
             kept.pass =
                 heavy().filter(|node| node.freed.is_none()).filter_map(|node| node.pass).max().or(kept.pass);
             kept.is_trained_through = nodes.iter().any(|node| self.graph.nodes[*node].is_visited);
+            kept.is_guessed = self.graph.rests_on_guess(&nodes, oldest);
             kept.what = match heavy().map(|node| node.freed.unwrap_or(usize::MAX)).max() {
                 Some(usize::MAX) => Held::Activations,
                 Some(time) if time > loop_end => Held::GraphUntilLater,

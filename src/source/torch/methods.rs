@@ -103,6 +103,9 @@ impl Tracer<'_> {
                     call.argument(0, "mode").map_or(Some(name == "train"), |mode| mode.value.truth());
                 let mode = trains.map(|trains| if trains { Split::Training } else { Split::Evaluation });
                 self.change_parts(model, |part| part.mode = mode);
+                if mode == Some(Split::Training) {
+                    self.forget_evaluation(model);
+                }
             }
             "parameters" | "named_parameters" => return Some(Kind::Library(Thing::Parameters(model)).into()),
             "requires_grad_" | "freeze" => {

@@ -5,7 +5,7 @@ use super::shaping::Shaping;
 use super::value::{MODEL, Nature, OPTIMIZER, PARALLEL, Part, SEQUENTIAL, TENSOR};
 use crate::source::names;
 use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
-use crate::source::record::{Bulk, Grad, Pass, Sign};
+use crate::source::record::{Bulk, Grad, Pass, Sign, Split};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use std::collections::HashSet;
 
@@ -29,7 +29,7 @@ impl Tracer<'_> {
         };
         let is_class = name.starts_with(char::is_uppercase);
         if names::is_loss(name) && !is_class && !is_known && call.values().iter().any(is_result) {
-            return self.loss(call);
+            return self.guessed_loss(call);
         }
         let takes_data = call.values().iter().any(|value| !value.is_constant() && !self.is_model(value));
         let is_named = !is_import && names::is_model(name) && !self.usage.is_no_model(callee);
@@ -78,6 +78,17 @@ impl Tracer<'_> {
         result
     }
 
+    /// A criterion gives a tensor. A helper such as `compute_loss` may as well give a number or a record.
+    fn guessed_loss(&mut self, call: &Call) -> Value {
+        let loss = self.loss(call);
+        let node = self.graph.combine(loss.marks.graph.into_iter().collect(), false);
+        if let Some(node) = node {
+            self.graph.nodes[node].guess = Some(call.span);
+            self.graph.guesses.entry(call.span).or_insert(names::is_criterion(call.name()));
+        }
+        loss.with_graph(node)
+    }
+
     pub(super) fn is_model(&self, value: &Value) -> bool {
         self.role(value).is_some_and(Role::is_model)
             || value.kind == Kind::Unknown
@@ -118,6 +129,18 @@ impl Tracer<'_> {
         self.spend(parts.len().max(self.objects[model].fields.len()) / SCANNED_PER_COPY);
         self.fuel = self.fuel.saturating_sub(parts.len() / 8);
         parts.into_iter().for_each(|part| change(&mut self.objects[part].nature));
+    }
+
+    /// What evaluation has left in a model's attributes is set anew before training reads it.
+    pub(super) fn forget_evaluation(&mut self, model: ObjectId) {
+        for part in self.parts(&[model]) {
+            for slot in self.objects[part].fields.values_mut() {
+                let pass = slot.value.marks.pass.map(|pass| &self.record.passes[pass]);
+                if pass.is_some_and(|it| it.mode == Some(Split::Evaluation)) {
+                    slot.value.marks.graph = None;
+                }
+            }
+        }
     }
 
     pub(super) fn forward(&mut self, model: ObjectId, call: &Call) -> Value {

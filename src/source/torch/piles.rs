@@ -1,5 +1,7 @@
 //! What becomes of the tensors that a loop collects, which decides whether they can be moved to RAM.
 
+use std::collections::BTreeSet;
+
 use super::value::TENSOR;
 use crate::source::Span;
 use crate::source::python::{Kind, Value};
@@ -20,6 +22,28 @@ impl Tracer<'_> {
             item.marks.pile = Some(self.record.piles.len());
             let is_on_gpu = item.marks.on_gpu != Some(false);
             self.record.piles.push(Pile { span, in_loop, is_on_gpu, meets_gpu: false });
+        }
+    }
+
+    /// Sees the items of one container, which must all move to RAM if one does.
+    pub(super) fn note_company(&mut self, items: &[Value]) {
+        let piles = &mut self.record.piles;
+        let in_company: BTreeSet<usize> = items.iter().filter_map(|item| item.marks.pile).collect();
+        for index in in_company {
+            let Pile { span, in_loop, .. } = piles[index];
+            let moves = |other: usize| piles[other].span == span || piles[other].in_loop == in_loop;
+            let stays = |item: &Value| {
+                !item.is_constant() && item.marks.on_gpu != Some(false) && !item.marks.pile.is_some_and(moves)
+            };
+            piles[index].meets_gpu |= items.iter().any(stays);
+        }
+    }
+
+    /// Sees a value go to code that is not shown, which may need it on the GPU.
+    pub(super) fn note_handed_over(&mut self, value: &Value) {
+        if !self.record.piles.is_empty() {
+            let tensors = self.leaves(value).into_iter().filter(has_device);
+            tensors.filter_map(|it| it.marks.pile).for_each(|pile| self.record.piles[pile].meets_gpu = true);
         }
     }
 

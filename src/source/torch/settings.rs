@@ -153,16 +153,17 @@ impl Tracer<'_> {
 
     /// The line that selects a rank's GPU before the group starts, after the imports that it needs.
     fn device_selection(&self, call: &Call) -> Option<Change> {
+        let torch = self.parsed[call.span.listing].listing.torch_name();
         let (index, modules) = match call.argument(4, "rank").map(|rank| self.text(rank.span)) {
             Some(rank) if names::in_text(rank).count() > 1 => return None,
-            Some(rank) => (format!("{rank} % torch.cuda.device_count()"), &["torch"][..]),
-            None => ("int(os.environ[\"LOCAL_RANK\"])".to_owned(), &["os", "torch"][..]),
+            Some(rank) => (format!("{rank} % {torch}.cuda.device_count()"), &[torch][..]),
+            None => ("int(os.environ[\"LOCAL_RANK\"])".to_owned(), &["os", torch][..]),
         };
         let is_missing =
             |name: &&&str| self.origin() == Origin::File && self.lookup(name).kind != Kind::Import;
         let imports: String =
             modules.iter().filter(is_missing).flat_map(|name| ["import ", name, "\n"]).collect();
-        Some(Change::Before(call.span, format!("{imports}torch.cuda.set_device({index})")))
+        Some(Change::Before(call.span, format!("{imports}{torch}.cuda.set_device({index})")))
     }
 
     fn note_keyword(&mut self, call: &Call, keyword: &str, argument: &Argument) {

@@ -73,6 +73,7 @@ impl Tracer<'_> {
         let (mut result, mut parents) = (Value::default(), Vec::<NodeId>::new());
         for argument in arguments {
             parents.extend(self.graphs(argument));
+            self.note_handed_over(argument);
             result.traits.varies |= argument.traits.varies;
             result.marks.gathered |= argument.marks.gathered;
         }
@@ -86,6 +87,9 @@ impl Tracer<'_> {
     pub(super) fn tensor_operation(&mut self, call: &Call, operands: &[Value]) -> Value {
         let name = call.name();
         let Some(first) = operands.first() else { return TENSOR.into() };
+        if is_tensor_method(name) {
+            self.graph.settle(first.marks.graph, true);
+        }
         let has_dimension = operands.len() > 1 && !operands[1].is_tensor();
         match name {
             "size" if operands.len() == 1 => return self.shape_of(first),
@@ -112,6 +116,9 @@ impl Tracer<'_> {
             self.operate(if is_pattern { &operands[..1] } else { operands }, !among(name, WEIGHTLESS));
         let shape = result.marks.shape.take();
         self.note_pairing(call, operands);
+        if among(name, "cat concat stack vstack hstack") {
+            self.note_company(&self.leaves(first));
+        }
         result.marks.is_variable = match name {
             "requires_grad_" => operands.get(1).is_none_or(|flag| flag.truth() == Some(true)),
             // Old code hands `requires_grad` to every `Variable`, needed or not.
@@ -271,7 +278,10 @@ impl Tracer<'_> {
                 (part.marks.bulk, part.marks.is_size_assumed) = (Bulk::Large, false)
             }
             "pooler_output" => part.marks.bulk = Bulk::Small,
-            _ if names::is_loss(name) => part.marks.bulk = Bulk::Scalar,
+            _ if names::is_loss(name) => {
+                self.graph.settle(tensor.marks.graph, false);
+                part.marks.bulk = Bulk::Scalar
+            }
             _ => {}
         }
         part

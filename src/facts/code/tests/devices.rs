@@ -70,3 +70,10 @@ fn devices_and_checkpoints() {
     let attempt = "try:\n    step(batch)\nexcept torch.cuda.OutOfMemoryError:\n";
     expect("code.retries_in_except", attempt, &["    step(batch[:4])"], &["    failed = True"]);
 }
+
+#[test]
+fn a_helper_module_leaves_the_device_to_its_callers() {
+    let start = "def join(rank):\n    dist.init_process_group('nccl', rank=rank)\n";
+    let programs = ["join(rank)", "if __name__ == '__main__':\n    launch(join)"];
+    expect("code.no_set_device", start, &programs, &[""]);
+}

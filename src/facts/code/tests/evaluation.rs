@@ -184,3 +184,24 @@ fn another_framework_s_script_is_not_analysed() {
         assert_eq!(facts.holds("code.eval_without_no_grad"), is_read, "{framework}");
     }
 }
+
+#[test]
+fn an_agent_s_action_is_told_from_an_evaluation_batch() {
+    let start =
+        "for episode in range(9):\n    model(batch).sum().backward()\n    env.step(0)\n    model.eval()\n";
+    let acting = "    while not done:\n        state, done = env.step(model(state).argmax().item())";
+    let scoring = "    for x in val_loader:\n        print(model(x).argmax().item())";
+    expect("code.acts_without_no_grad", start, &[acting], &[scoring]);
+    expect("code.eval_without_no_grad", start, &[scoring], &[acting]);
+}
+
+#[test]
+fn what_evaluation_leaves_on_a_model_does_not_make_it_training() {
+    let code = "class Pool(nn.Module):\n    def __init__(self):\n        self.layer = nn.Linear(8, 8)\n    \
+        def forward(self, x):\n        if pools:\n            self.last = self.layer(x)\n        return self.layer(x)\n\
+        def evaluate(loader):\n    pool.eval()\n    for x in loader:\n        print(pool(x))\npool = Pool()\n\
+        for epoch in range(9):\n    pool.train()\n    for x in train_loader:\n        (pool(x) + pool.last).sum().backward()\n    \
+        evaluate(train_loader)\n    evaluate(val_loader)\n";
+    let changed = shown(&file(code), "code.eval_without_no_grad").1;
+    assert_eq!(changed, "with torch.no_grad():\n            print(pool(x))");
+}

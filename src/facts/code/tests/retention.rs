@@ -223,3 +223,30 @@ fn a_pair_of_values_is_not_detached_as_one() {
     );
     assert!(shown(&facts, "code.carries_state").1.starts_with("h = h.detach()"));
 }
+
+#[test]
+fn what_an_unread_helper_returns_is_a_tensor_only_if_the_code_shows_it() {
+    let looped = |call: &str, rest: &str| {
+        format!(
+            "for x, y in train_loader:\n    result = {call}(model(x), y)\n    {rest}\n    optimizer.step()\n"
+        )
+    };
+    let guessed = [
+        looped("scorer.sharded_compute_loss", "kept.append(result)"),
+        looped("get_loss", "total += result"),
+        looped("criterion", "total += result.loss"),
+    ];
+    let shown = [
+        looped("criterion", "kept.append(result)"),
+        looped("get_loss", "total += result\n    print(result.item())"),
+    ];
+    let (guessed, shown) = (guessed.each_ref().map(String::as_str), shown.each_ref().map(String::as_str));
+    expect("code.keeps_unvisited_graph", "kept, total = [], 0\n", &shown, &guessed);
+    expect("code.may_keep_graph", "kept, total = [], 0\n", &guessed, &shown);
+}
+
+#[test]
+fn the_indices_that_a_model_returns_have_no_graph() {
+    let start = "kept = []\nfor x in test_loader:\n    out, top_idx = model(x)\n    kept.append(";
+    expect("code.keeps_unvisited_graph", start, &["out)"], &["top_idx)"]);
+}

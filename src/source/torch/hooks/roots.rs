@@ -118,6 +118,7 @@ impl Tracer<'_> {
             }
             _ => {
                 let result = self.invoke(function, receiver, &[]);
+                self.note_handed_over(&result);
                 for node in self.graph.ancestors(&self.graphs(&result), 0, false) {
                     if let Some(pass) = self.graph.nodes[node].pass.filter(|pass| *pass >= first_pass) {
                         self.record.passes[pass].escapes = true;

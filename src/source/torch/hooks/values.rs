@@ -13,6 +13,8 @@ const MIN_SET_ROWS: f64 = 256.0;
 const MAX_BATCH: u32 = 2048;
 /// What a model or a loss returns beside its tensors.
 const METRICS: &str = "acc accuracy correct n num count size metrics stats log logs dict items info";
+/// Whole numbers have no graph.
+const INDICES: &str = "idx idxs ids index indices";
 
 impl Value {
     /// Where one value has to stand for several, this one matters most.
@@ -140,7 +142,10 @@ impl<'a> Tracer<'a> {
 
     /// What the target at `index` gets of a tuple whose items are only known to be like `any`.
     pub fn unpacked(&self, any: &Value, index: usize, name: &str) -> Value {
-        if index > 0 && names::has_word(name, METRICS) { Kind::Plain.into() } else { any.clone() }
+        if index > 0 && names::has_word(name, METRICS) {
+            return Kind::Plain.into();
+        }
+        any.clone().with_graph(any.marks.graph.filter(|_| !names::has_word(name, INDICES)))
     }
 
     /// One of two values that may each be the real one. The first is the likelier.
@@ -288,6 +293,10 @@ impl<'a> Tracer<'a> {
 
     pub fn on_collect(&mut self, container: ObjectId, item: &mut Value, holder: Span, span: Span) {
         self.pile_up(item, self.state.blame.map_or(span, |(blamed, _)| blamed));
+        if !self.record.piles.is_empty() {
+            let items = [&self.objects[container].items[..], std::slice::from_ref(item)].concat();
+            self.note_company(&items);
+        }
         if holder != span && self.objects[container].trimmed == 0 {
             self.note_growth(holder, span);
         }

@@ -246,7 +246,7 @@ fn new_code_calls_pytorch_as_the_file_does() {
 #[test]
 fn what_may_be_no_tensor_is_not_detached() {
     let code = "import torch\nmodel = Net()\nkept = []\nfor x in val_loader:\n    kept.append(compute_loss(model(x)))\n";
-    refuses(r#""code.may_keep_graph""#, &[("train.py", code)], "may be no tensor");
+    refuses(r#""code.may_keep_graph""#, &[("train.py", code)], "no mechanical change");
 }
 
 #[test]
@@ -257,7 +257,7 @@ fn outputs_stay_with_what_is_not_moved() {
         ("[first]", "torch.cat(outs)"),
         ("[]\nif more: outs.append(first)", "torch.cat(outs)"),
         ("[]", "outs.append(last)\ntorch.cat(outs)"),
-        ("[]", "torch.cat([first] + outs)"),
+        ("[]", "torch.cat(outs)\ntorch.cat([first] + outs)"),
         ("[]", "dist.all_reduce(torch.cat(outs))"),
     ] {
         let code = format!("{}{end}\n", code.replace("START", start));

@@ -6,7 +6,6 @@ use crate::source::Span;
 use crate::source::record::{Change, Held, Keeping, Kept};
 
 const BUNDLE: &str = "the kept value may be a tuple or a record, and not one tensor";
-const GUESS: &str = "the kept value comes from code that was not read, and may be no tensor";
 const MEETS_GPU: &str = "the collected tensors may later be used with others that stay on the GPU";
 const STATE: &str = "the code does not show that the state is a tensor at that point, once a step";
 
@@ -19,6 +18,7 @@ impl Reader<'_> {
         // `.item()` would do for a number, but later code may treat it as a tensor.
         let change = match (kept.what, kept.how) {
             (Held::Model, _) => None,
+            _ if kept.is_guessed => None,
             (_, Keeping::Carried) => Some(self.cut_state(kept)),
             _ if is_display || kept.what == Held::GraphUntilLater => None,
             (_, Keeping::Summed) if kept.is_trained_through => None,
@@ -29,8 +29,7 @@ impl Reader<'_> {
             (_, Keeping::Collected) if let Some(moved) = self.moved(kept, ".detach().cpu()") => Some(moved),
             _ => Some(self.suffixed(kept.span, ".detach()")),
         };
-        let doubted = |change: Change| Change::Unsure(change.into(), GUESS);
-        Site { span: kept.span, change: if kept.is_guessed { change.map(doubted) } else { change } }
+        Site { span: kept.span, change }
     }
 
     fn suffixed(&self, span: Span, suffix: &str) -> Change {
@@ -64,6 +63,11 @@ impl Reader<'_> {
         }
         // A cut in front of a statement that only stores the state would be overwritten at once.
         if statement.matches(holder.as_str()).count() == 1 {
+            if is_computed && unpacks {
+                let after =
+                    Change::Replace(kept.statement, format!("{statement}; {holder} = {holder}.detach()"));
+                return Change::Unsure(after.into(), STATE);
+            }
             let detached = match unpacks || self.hints.has_lstm {
                 true => Change::Replace(kept.span, format!("tuple(part.detach() for part in {text})")),
                 false => self.suffixed(kept.span, ".detach()"),

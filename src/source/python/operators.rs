@@ -30,6 +30,7 @@ impl<'a> Tracer<'a> {
         {
             return Kind::Text([start, end].concat().into()).into();
         }
+        self.on_operands([left, right]);
         if let Some(list) = self.list_arithmetic(operator, left, right) {
             return list;
         }

@@ -221,7 +221,7 @@ fn a_pair_of_values_is_not_detached_as_one() {
     let facts = file(
         "for x in loader:\n    result = model(x, h)\n    loss, h = result[0], result[1]\n    loss.backward()\n",
     );
-    assert!(shown(&facts, "code.carries_state").1.starts_with("h = h.detach()"));
+    assert_eq!(shown(&facts, "code.carries_state").1, "loss, h = result[0], result[1]; h = h.detach()");
 }
 
 #[test]

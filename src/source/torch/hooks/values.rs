@@ -167,6 +167,14 @@ impl<'a> Tracer<'a> {
         }
     }
 
+    /// Sees the operands of an operator. The items of lists that it joins end up in one.
+    pub fn on_operands(&mut self, operands: [&Value; 2]) {
+        let is_list = |operand: &&Value| self.role(operand).is_some_and(Role::is_container);
+        if !self.record.piles.is_empty() && operands.iter().any(is_list) {
+            self.note_company(&operands.map(|operand| self.leaves(operand)).concat());
+        }
+    }
+
     /// The result of an operator, which is `unknown` to Python.
     pub fn operated(
         &mut self,

@@ -37,6 +37,11 @@ pub fn unit(input: &str) -> IResult<&str, f64> {
     terminated(alt((multiple, single)), not(satisfy(|c| c.is_ascii_alphabetic()))).parse(input)
 }
 
+/// The power of 1000 that goes by the same name as a binary unit.
+pub fn as_decimal(unit: f64) -> f64 {
+    1000f64.powi((unit as u64).checked_ilog(KIB).unwrap_or_default() as i32)
+}
+
 /// A size such as `15.78 GiB`, `2.97GiB` or `0 bytes`, in whole bytes. Saturates at `u64::MAX`.
 pub fn size(input: &str) -> IResult<&str, u64> {
     (decimal, space0, unit).map(|(amount, _, unit)| (amount * unit).round() as u64).parse(input)

@@ -195,6 +195,20 @@ fn reads_the_trend() {
 }
 
 #[test]
+fn a_reading_above_the_card_is_decimal() {
+    let log = |unit: &str, figures: [&str; 4]| {
+        let steps =
+            (1..).zip(figures).map(|(step, figure)| format!("step {step} allocated {figure}{unit}\n"));
+        steps.collect::<String>()
+            + "RuntimeError: CUDA out of memory. Tried to allocate 512.00 MiB (GPU 0; 23.68 GiB total capacity; \
+               22.29 GiB already allocated; 100.00 MiB free; 22.50 GiB reserved in total by PyTorch)\n"
+    };
+    check(&log("GB", ["8.59", "13.70", "18.82", "23.93"]), "trend.first=8 GiB; trend.last=22.29 GiB");
+    check(&log(" MB", ["8590", "13890", "19190", "24490"]), "trend.first=8 GiB; trend.last=22.81 GiB");
+    check(&log("GB", ["8.60", "13.60", "18.70", "23.70"]), "trend.first=8.60 GiB");
+}
+
+#[test]
 fn a_peak_or_a_cache_that_levels_off_is_no_growth() {
     for label in ["max mem", "reserved"] {
         let levels_off = [9000, 12000, 14000, 15000, 15400, 15500, 15500, 15500];

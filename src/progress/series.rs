@@ -7,7 +7,7 @@ use super::survey::Survey;
 use crate::incident::Occurrence;
 use crate::parse::readings::{Quantity, Reading};
 use crate::report::Resource;
-use crate::size::{GIB, MIB};
+use crate::size::{GIB, MIB, as_decimal};
 use crate::text::Line;
 
 const FEWEST_POINTS: usize = 3;
@@ -131,18 +131,16 @@ pub fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
             all[slot].points.push(point);
         };
     let unit = guess_unit(&survey.readings);
+    let decimal = decimal_unit(survey, unit);
     for (at, reading) in &survey.readings {
         let is_live =
             &*reading.label == "memory" && survey.stated_at(*at).any(|it| it.key == "reading_is_live");
         let quantity = if is_live { Quantity::Allocated } else { reading.quantity };
         // The words further in front may name the stage, which varies within a series.
         let label = reading.label.rsplit(' ').next().unwrap_or_default();
-        add(
-            *at,
-            label,
-            (quantity, reading.host, reading.device),
-            reading.amount * reading.unit.unwrap_or(unit),
-        );
+        let unit = reading.unit.unwrap_or(unit);
+        let unit = if !reading.host && decimal == Some(unit) { as_decimal(unit) } else { unit };
+        add(*at, label, (quantity, reading.host, reading.device), reading.amount * unit);
     }
     for &(at, table) in survey.scene.tables.iter().filter(|(at, _)| *at < survey.scene.failure_at) {
         if let Some(bytes) = table.summary.allocated {
@@ -157,6 +155,23 @@ pub fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
         }
     }
     all
+}
+
+/// A unit that the job means as a power of 1000, since its highest reading fits the card only so.
+fn decimal_unit(survey: &Survey<'_, '_>, bare: f64) -> Option<f64> {
+    let ceiling = survey.ceiling?;
+    let of_gpu = survey.readings.iter().filter(|(_, reading)| !reading.host);
+    let figures = of_gpu.map(|(_, reading)| (reading.amount, reading.unit.unwrap_or(bare)));
+    let (amount, unit) = figures.max_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1)))?;
+    // A reading of a full card may have been rounded up.
+    let slack = if unit < GIB as f64 {
+        10.0 * MIB as f64
+    } else if amount.fract() == 0.0 {
+        unit / 2.0
+    } else {
+        unit / 20.0
+    };
+    (amount * unit > ceiling + slack && amount * as_decimal(unit) <= ceiling + slack).then_some(unit)
 }
 
 /// The unit of figures printed without one: the only one that makes them a plausible amount of memory.

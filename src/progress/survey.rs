@@ -29,6 +29,8 @@ pub struct Survey<'s, 'a> {
     statements: Vec<(usize, &'static Statement)>,
     pub modules: Vec<Module<'a>>,
     pub readings: Vec<(usize, Reading)>,
+    /// What no reading of the GPU can exceed.
+    pub ceiling: Option<f64>,
     pub snapshots: Vec<Snapshot<'a>>,
 }
 
@@ -49,6 +51,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             statements: statements(scene, facts),
             modules: Vec::new(),
             readings: Vec::new(),
+            ceiling: facts.number("capacity").filter(|_| !facts.holds("overcommitted")),
             snapshots: smi::snapshots(lines),
         };
         let (mut printed, mut redrawn) = (Vec::new(), false);

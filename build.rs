@@ -42,7 +42,8 @@ fn main() -> Result<()> {
     let is_cli = env::var_os("CARGO_FEATURE_CLI").is_some();
     let mut index = String::from("&[\n");
     for path in toml_files(&rules)? {
-        let is_detail = |key: &str| matches!(key, "explain" | "fix" | "wont_help" | "ask" | "example");
+        let is_detail =
+            |key: &str| matches!(key, "explain" | "keywords" | "fix" | "wont_help" | "ask" | "example");
         let entries = read(&path)?.into_iter().filter(|(key, _)| is_cli || key != "example");
         let (details, rule): (Table, Table) = entries.partition(|(key, _)| is_detail(key));
         let name = format!("rules/{}.toml", stem(&path));

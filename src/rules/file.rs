@@ -24,6 +24,8 @@ pub struct RuleFile {
     #[serde(default)]
     pub explain: String,
     #[serde(default)]
+    pub keywords: Vec<String>,
+    #[serde(default)]
     pub triggers: Vec<String>,
     #[serde(default)]
     pub variant: Vec<Variant>,
@@ -46,6 +48,7 @@ pub struct RuleFile {
 #[serde(default, deny_unknown_fields)]
 pub struct Details {
     pub explain: String,
+    pub keywords: Vec<String>,
     pub fix: Vec<FixClause>,
     pub wont_help: Vec<WontHelpClause>,
     pub ask: Vec<Ask>,

@@ -46,6 +46,8 @@ pub struct RuleInfo {
     pub title: String,
     /// What a pipeline should do about it.
     pub verdict: Verdict,
+    /// Other words by which people look for it.
+    pub keywords: Vec<String>,
     /// Its documentation, in Markdown.
     pub explain: String,
 }
@@ -80,7 +82,8 @@ impl Rules {
     pub fn describe(&self, id: &str) -> Option<RuleInfo> {
         let rule = self.get(id)?;
         let (title, explain) = (rule.title.clone(), rule.details().explain.clone());
-        Some(RuleInfo { id: id.to_owned(), title, verdict: rule.verdict, explain })
+        let keywords = rule.details().keywords.clone();
+        Some(RuleInfo { id: id.to_owned(), title, verdict: rule.verdict, keywords, explain })
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Rule> {

@@ -43,8 +43,8 @@ impl Rule {
 
     pub fn compile(file: RuleFile, name: &str, source: String) -> Self {
         let RuleFile { id, title, verdict, requires, triggers, variant, evidence, risk, .. } = file;
-        let RuleFile { explain, fix, wont_help, ask, example, .. } = file;
-        let details = (Details { explain, fix, wont_help, ask, example }.into(), "");
+        let RuleFile { explain, keywords, fix, wont_help, ask, example, .. } = file;
+        let details = (Details { explain, keywords, fix, wont_help, ask, example }.into(), "");
         let (name, source) = (name.to_owned().into(), source.into());
         Self { name, source, id, title, verdict, requires, triggers, variant, evidence, risk, details }
     }
@@ -80,6 +80,7 @@ mod tests {
             let (name, details) = (&rule.name, rule.details());
             assert_eq!(*name, format!("rules/{}.toml", rule.id));
             assert!(details.explain.len() > 200, "{name} needs an explanation");
+            assert!(!details.keywords.is_empty(), "{name} needs keywords");
             assert!(!details.fix.is_empty(), "{name} needs a fix");
             for fires in [true, false] {
                 let is_shown = details.example.iter().any(|it| it.first.or(it.fires) == Some(fires));

@@ -66,7 +66,7 @@ impl Evidence {
         self.own_frames().into_keys().collect()
     }
 
-    fn own_frames(&self) -> IndexMap<String, Vec<Frame>> {
+    pub(crate) fn own_frames(&self) -> IndexMap<String, Vec<Frame>> {
         let frames = Inputs::sort(&self.inputs).logs.into_iter().flat_map(ParsedLog::failing_frames);
         let mut by_file: IndexMap<String, Vec<Frame>> = IndexMap::new();
         frames

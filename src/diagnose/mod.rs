@@ -42,7 +42,6 @@ impl<'a> Job<'a> {
     }
 
     /// The facts of the incident that ended the job or, without one, of the whole input.
-    #[cfg(feature = "cli")]
     pub fn main_facts(&self) -> Gathered {
         let mut main = self.own_facts();
         good::compare(self, &mut main);

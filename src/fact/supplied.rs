@@ -10,6 +10,8 @@ use crate::size;
 
 /// No count in a training job comes near this, and products of a few such stay exact enough.
 const MAX_NUMBER: f64 = 1e15;
+/// People round: a card of 23.68 GiB has 24, and a model of 6.7 billion parameters has 7.
+const ROUNDING: f64 = 0.05;
 const SUPPLIED: &str = "supplied";
 
 /// A supplied fact with an unknown name or a bad value.
@@ -30,6 +32,17 @@ impl Supplied {
 
     pub fn denies(&self, name: &str) -> bool {
         self.name == name && matches!(self.value, Value::Flag(false))
+    }
+
+    /// The fact that this takes the place of, if `facts` have it firmly and with another value.
+    pub fn overrides<'f>(&self, facts: &'f Facts) -> Option<(&'static str, &'f Fact)> {
+        let fact = facts.get(self.name).filter(|fact| fact.is_firm())?;
+        let differs = match (&self.value, &fact.value) {
+            (Value::Text(ours), Value::Text(theirs)) => !ours.eq_ignore_ascii_case(theirs),
+            (Value::Flag(ours), Value::Flag(theirs)) => ours != theirs,
+            (ours, theirs) => (ours.amount()? - theirs.amount()?).abs() > ROUNDING * theirs.amount()?,
+        };
+        differs.then_some((self.name, fact))
     }
 
     pub fn record(&self, facts: &mut Facts) {

@@ -164,7 +164,7 @@ pub struct Findings<'a> {
     pub notes: Vec<String>,
 }
 
-pub fn find<'a>(parsed: &[&'a ParsedLog]) -> Findings<'a> {
+fn index<'a>(parsed: &[&'a ParsedLog]) -> (Vec<Log<'a>>, Vec<Vec<burst::Burst<'a>>>) {
     let logs: Vec<Log<'_>> = parsed.iter().map(|log| Log::new(log, MAX_TICKS / parsed.len())).collect();
     let mut bursts: Vec<_> =
         logs.iter().enumerate().map(|(number, log)| burst::bursts(log, number)).collect();
@@ -173,6 +173,16 @@ pub fn find<'a>(parsed: &[&'a ParsedLog]) -> Findings<'a> {
     if bursts.iter().flatten().any(is_message) {
         bursts.iter_mut().for_each(|bursts| bursts.retain(is_message));
     }
+    (logs, bursts)
+}
+
+pub fn is_one_job(parsed: &[&ParsedLog]) -> bool {
+    let (logs, bursts) = index(parsed);
+    jobs::different(&logs, &bursts).or_else(|| jobs::rerun(&logs, &bursts)).is_none()
+}
+
+pub fn find<'a>(parsed: &[&'a ParsedLog]) -> Findings<'a> {
+    let (logs, bursts) = index(parsed);
     let mut notes = Vec::new();
     let strangers = jobs::different(&logs, &bursts);
     if let Some((one, other)) = strangers {

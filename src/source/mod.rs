@@ -21,6 +21,7 @@ use std::collections::HashSet;
 use files::Parsed;
 pub use files::joined as code_of;
 pub use listing::{Listing, Origin, Span};
+pub use locate::agrees;
 pub use names::{in_text as names_in, resets_state, whole_set as set_named, work as work_named};
 pub use python::fold;
 use record::Record;

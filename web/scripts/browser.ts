@@ -20,19 +20,18 @@ export interface Site {
   close(): Promise<void>;
 }
 
-function findChromium(): string {
+/** Finds a browser's program, which a variable of the environment may name. */
+export function findBrowser(variable: string, names: string[]): string {
   const folders = (process.env.PATH ?? "").split(delimiter);
-  const places = ["chromium", "chromium-browser", "google-chrome"].flatMap((name) =>
-    folders.map((folder) => join(folder, name)),
-  );
-  const found = process.env.CHROMIUM ?? places.find((place) => existsSync(place));
-  if (!found) throw new Error("Chromium is not on the PATH: install it, or set CHROMIUM to its program");
+  const places = names.flatMap((name) => folders.map((folder) => join(folder, name)));
+  const found = process.env[variable] ?? places.find((place) => existsSync(place));
+  if (!found) throw new Error(`${names[0]} is not on the PATH: install it, or set ${variable} to its program`);
   return found;
 }
 
-export async function serve(): Promise<Site> {
+/** Serves web/dist on this machine. */
+export async function host(): Promise<{ url: string; close(): void }> {
   const names = readdirSync(at("web/dist"));
-  const browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
   const server = createServer((request, response) => {
     const name = request.url === FOLDER ? "index.html" : names.find((name) => FOLDER + name === request.url);
     if (!name) return response.writeHead(404).end();
@@ -40,6 +39,13 @@ export async function serve(): Promise<Site> {
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   const url = `http://127.0.0.1:${(server.address() as AddressInfo).port}${FOLDER}`;
+  return { url, close: () => server.close() };
+}
+
+export async function serve(): Promise<Site> {
+  const executablePath = findBrowser("CHROMIUM", ["chromium", "chromium-browser", "google-chrome"]);
+  const browser = await chromium.launch({ executablePath, args: ["--disable-gpu", "--disable-quic"] });
+  const { url, close } = await host();
   return {
     url,
     browser,
@@ -55,7 +61,7 @@ export async function serve(): Promise<Site> {
     },
     async close() {
       await browser.close();
-      server.close();
+      close();
     },
   };
 }
@@ -67,15 +73,21 @@ export async function answered(page: Page): Promise<void> {
 
 /** Replaces a box's text through the real clipboard. */
 export async function paste(page: Page, text: string, box: "#log" | "#code" = "#log"): Promise<void> {
-  await page.evaluate((text) => navigator.clipboard.writeText(text), text);
   if (!(await page.locator(box).isVisible())) await page.getByText("Training code").click();
   await page.locator(box).press("ControlOrMeta+a");
+  await pasteAtCaret(page, text);
+}
+
+export async function pasteAtCaret(page: Page, text: string): Promise<void> {
+  await page.evaluate((text) => navigator.clipboard.writeText(text), text);
   await page.keyboard.press("ControlOrMeta+v");
   await answered(page);
 }
 
 /** Drags files from the disk onto the page, as the operating system would. */
 export async function drop(page: Page, ...files: string[]): Promise<void> {
+  // The list is drawn anew once the drop has been taken.
+  const before = await page.locator("#file-list").evaluateHandle((list) => list.firstChild);
   const session = await page.context().newCDPSession(page);
   for (const type of ["dragEnter", "dragOver", "drop"] as const) {
     await session.send("Input.dispatchDragEvent", {
@@ -85,8 +97,8 @@ export async function drop(page: Page, ...files: string[]): Promise<void> {
       data: { items: [], files, dragOperationsMask: 1 },
     });
   }
-  await page
-    .locator("#file-list li")
-    .nth(files.length - 1)
-    .waitFor();
+  await page.locator("#file-list li").first().waitFor();
+  await page.evaluate(async (old) => {
+    while (old?.isConnected) await new Promise(requestAnimationFrame);
+  }, before);
 }

@@ -9,7 +9,7 @@ import { completePackage } from "./package.ts";
 import { at } from "./paths.ts";
 
 /** The npm packages that are built into the page. Their licences ask to travel with it. */
-const BUNDLED = ["@fontsource-variable/inter", "@fontsource-variable/jetbrains-mono", "marked"];
+const BUNDLED = ["@fontsource-variable/inter", "@fontsource-variable/jetbrains-mono", "diff", "marked"];
 
 async function bundle(entry: string, options: BuildOptions): Promise<string> {
   const { outputFiles } = await build({

@@ -1,12 +1,16 @@
 /** What the page and its worker say to each other. */
 
-import type { Edit, Excerpt, Report, RuleInfo, Wording } from "whyoom";
+import type { Conflict, Edit, Excerpt, Report, RuleInfo, Wording } from "whyoom";
+
+/** The names of what stands in the boxes. */
+export const PASTED_LOG = "pasted.log";
+export const PASTED_CODE = "pasted.py";
 
 /** A file, with its path within a folder. */
 export type Entry = [path: string, content: Blob];
 
 export type Input = {
-  /** Changes whenever the content does, so that the worker reads each input once. */
+  /** Rises whenever the content changes, so that the worker reads each input once. */
   key: number;
   name: string;
   /** It is evidence of a run that worked. */
@@ -16,6 +20,8 @@ export type Input = {
 export interface Job {
   inputs: Input[];
   facts: [name: string, value: string][];
+  /** A log of the job to diagnose, if the inputs are several. */
+  chosen?: string;
 }
 
 export interface Diagnosis {
@@ -23,6 +29,18 @@ export interface Diagnosis {
   wording: Wording;
   json: string;
   markdown: string;
+  /** What the report calls the pasted code: its path in the traceback, if it is there. */
+  codeName: string;
+  /** Why facts were left out, by name. */
+  refusedFacts: Record<string, string>;
+  conflicts: Conflict[];
+}
+
+/** The logs, where they are of different jobs. */
+export interface Choice {
+  jobs: { names: string[]; hasFailed: boolean; isChosen: boolean }[];
+  /** Those that could be of several. */
+  unplaced: string[];
 }
 
 export interface Answer {
@@ -30,8 +48,9 @@ export interface Answer {
   diagnosis?: Diagnosis;
   /** Why inputs were left out. */
   problems: string[];
-  /** Why facts were left out, by name. */
-  refusedFacts: Record<string, string>;
+  copies: [name: string, original: string][];
+  choice?: Choice;
+  hasCrashAsCode?: boolean;
 }
 
 export interface Progress {
@@ -44,6 +63,8 @@ export interface Span {
   first: number;
   last: number;
   cell: number | null;
+  /** The line among them that is cited, and what is said of it. */
+  cited?: { line: number; statement: string };
 }
 
 /** The worker's methods. */
@@ -52,6 +73,7 @@ export interface Service {
   start(engine: string): Promise<void>;
   /** Gives nothing if a later job replaced this one. */
   diagnose(job: Job): Promise<Answer | undefined>;
+  showsFailure(log: Blob): Promise<boolean>;
   excerpt(content: Blob, span: Span): Promise<Excerpt[]>;
   /** One file's part of a unified diff. */
   patch(file: Entry, edits: Edit[]): Promise<Blob>;

@@ -23,6 +23,7 @@ const FORMS = {
   redraws: TEXT.replaceAll("\n", "\n0%\r"),
   "UTF-16": Buffer.from(`\ufeff${TEXT}`, "utf16le"),
   "big-endian UTF-16": Buffer.from(`\ufeff${TEXT}`, "utf16le").swap16(),
+  "carriage returns alone": TEXT.replaceAll("\n", "\r"),
   colours: TEXT.replace("three", "\x1b[1;31mthree\x1b[0m"),
   gzip: gzipSync(TEXT),
   "concatenated gzip": Buffer.concat([gzipSync(TEXT.slice(0, 9)), gzipSync(TEXT.slice(9))]),
@@ -72,4 +73,21 @@ test("gives a notebook cell's code and its output", async () => {
   });
   assert.deepEqual(await lines(notebook, 2, 3, 2), [["2 y = 2"], ["2 bb", "3 c"]]);
   assert.deepEqual(await lines(notebook.slice(0, 50), 2, 3, 2), [[], []]);
+});
+
+test("of a redrawn line, marks the state that the statement is about", async () => {
+  const bar = Array.from({ length: 500 }, (_, step) => `\r${step}/500 mem=${1000 + step}MB`).join("");
+  const states = async (statement: string, end = "\n") => {
+    const [found] = await excerpt(new Blob([bar + end]), {
+      first: 1,
+      last: 1,
+      cell: null,
+      cited: { line: 1, statement },
+    });
+    return found?.lines.map(({ text, isCited }) => (isCited ? `[${text}]` : text)).join(", ");
+  };
+  assert.equal(await states("memory starts at 1000 MiB"), "[0/500 mem=1000MB], 499/500 mem=1499MB");
+  assert.equal(await states("it jumps to 1010 MiB"), "0/500 mem=1000MB, [10/500 mem=1010MB], 499/500 mem=1499MB");
+  assert.equal(await states("7 MiB more at step 40"), "0/500 mem=1000MB, [40/500 mem=1040MB], 499/500 mem=1499MB");
+  assert.equal(await states("it grows"), "0/500 mem=1000MB, [499/500 mem=1499MB]");
 });

@@ -1,11 +1,12 @@
 /** A cause: its evidence and its fixes. */
 
 import type { Cause, Claim, Confidence, Fix, Snippet } from "whyoom";
-import { button, type Child, h } from "../dom.ts";
+import { button, type Child, h, styled } from "../dom.ts";
 import { sentence } from "../format.ts";
+import { against, stretches } from "./changed.ts";
 import type { Citation } from "./citations.ts";
 import { changes } from "./edits.ts";
-import { type Context, codeBlock, copyable, folded, prose } from "./parts.ts";
+import { type Context, copyable, dedented, folded, prose, wrappedCode } from "./parts.ts";
 
 const PIPS: Record<Confidence, number> = { low: 1, medium: 2, high: 3 };
 
@@ -24,12 +25,10 @@ export function evidence(cause: Cause, context: Context): Child {
   ];
 }
 
-export function fixes(cause: Cause, context: Context): HTMLElement {
-  return h(
-    "ol",
-    "fixes",
-    cause.fixes.map((one) => fix(one, context)),
-  );
+/** The first `skipped` are shown elsewhere. */
+export function fixes(cause: Cause, context: Context, skipped = 0): HTMLElement {
+  const items = cause.fixes.slice(skipped).map((one) => h("li", "", fix(one, context)));
+  return styled(h("ol", { class: "fixes", start: skipped + 1 }, items), "--skipped", skipped);
 }
 
 /** A cause in one line, which opens to all of it. */
@@ -56,16 +55,26 @@ function code({ text, start, end, changed }: Snippet): Child {
     "div",
     "snippet",
     h("span", "label", "Now"),
-    codeBlock(piece(0, start).trimStart(), h("mark", "", piece(start, end)), piece(end)),
-    changed && [h("span", "label", "Change to"), copyable(changed)],
+    wrappedCode(
+      stretches([
+        [piece(0, start).trimStart(), false],
+        [piece(start, end), true],
+        [piece(end), false],
+      ]),
+    ),
+    changed && [
+      h("span", "label", "Change to"),
+      copyable(
+        changed,
+        dedented(changed).map((line, index) => [index > 0 && "\n", against(line, [text.trim()])]),
+      ),
+    ],
   );
 }
 
-function fix(one: Fix, context: Context): HTMLElement {
+export function fix(one: Fix, context: Context): Child {
   const [{ text, saves, changes_training, for_training }, { size }] = [one, context.words];
-  return h(
-    "li",
-    "",
+  return [
     h(
       "p",
       "",
@@ -74,5 +83,5 @@ function fix(one: Fix, context: Context): HTMLElement {
       changes_training && [" ", h("span", "badge changes", for_training ? "changes training" : "changes results")],
     ),
     changes(one, context),
-  );
+  ];
 }

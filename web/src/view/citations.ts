@@ -4,12 +4,13 @@ import type { Excerpt, Reference } from "whyoom";
 import { button, type Child, h, show } from "../dom.ts";
 import type { Engine } from "../engine.ts";
 import type { Form } from "../form.ts";
-import { fileNamed } from "../inputs.ts";
-import type { Input } from "../protocol.ts";
-import type { Words } from "./words.ts";
+import type { NamedInputs } from "../inputs.ts";
 
 /** A cited line. In a notebook, `part` says which half of the cell it is in, where the report tells. */
-export type Citation = Reference & Partial<Pick<Excerpt, "part">>;
+export interface Citation extends Reference, Partial<Pick<Excerpt, "part">> {
+  /** What the line should show, where the statement does not say. It picks the state of a redrawn line. */
+  message?: string;
+}
 
 /** How many of a statement's lines have a button before the user asks for the rest. */
 const CHIPS = 3;
@@ -18,25 +19,24 @@ const MORE_CONTEXT = 15;
 
 export class Citations {
   #open: { chip: HTMLElement; panel: HTMLElement } | undefined;
-  readonly #inputs: Input[];
+  readonly #inputs: NamedInputs;
   readonly #engine: Engine;
   readonly #form: Form;
-  readonly #words: Words;
 
-  constructor(inputs: Input[], engine: Engine, form: Form, words: Words) {
+  constructor(inputs: NamedInputs, engine: Engine, form: Form) {
     this.#inputs = inputs;
     this.#engine = engine;
     this.#form = form;
-    this.#words = words;
   }
 
   /** A statement followed by a button for each line. The chosen line opens beneath it. */
   cite(statement: Child, citations: Citation[]): HTMLElement {
+    const said = h("span", "", statement);
     const block = h("div", "cited");
     const distinct = citations.filter((one, index) => citations.findIndex((other) => isSame(one, other)) === index);
     const chips = distinct.map((citation) => {
       const chip = button({ class: "chip", "aria-expanded": "false" }, this.#label(citation), () =>
-        this.#toggle(chip, block, citation),
+        this.#toggle(chip, block, { message: said.textContent, ...citation }),
       );
       return chip;
     });
@@ -50,7 +50,7 @@ export class Citations {
       h(
         "p",
         "",
-        statement,
+        said,
         chips.map((chip) => [" ", chip]),
         rest.length > 0 && [" ", more],
       ),
@@ -59,10 +59,8 @@ export class Citations {
   }
 
   #label({ file, line, cell }: Citation): string {
-    const place = `${cell === null ? "" : `cell ${cell}, `}line ${this.#words.count(line)}`;
-    const logs = this.#inputs.filter((input) => input.kind === "log" && !input.good);
-    if (logs.length === 1 && logs[0]?.name === file) return place;
-    return `${file.replace(/^pasted\.py$/, "code").replace(/^pasted\.log$/, "log")}, ${place}`;
+    const place = `${cell === null ? "" : `cell ${cell}, `}line ${line}`;
+    return this.#inputs.isOnlyLog(file) ? place : `${this.#inputs.label(file)}, ${place}`;
   }
 
   #toggle(chip: HTMLElement, block: HTMLElement, citation: Citation): void {
@@ -70,7 +68,8 @@ export class Citations {
     previous?.chip.setAttribute("aria-expanded", "false");
     previous?.panel.remove();
     this.#open = undefined;
-    this.#form.mark(previous?.chip === chip ? undefined : citation);
+    const input = previous?.chip !== chip && citation.cell === null && this.#inputs.input(citation.file);
+    this.#form.mark(input ? { key: input.key, line: citation.line } : undefined);
     if (previous?.chip === chip) return;
     const panel = block.appendChild(h("div", "excerpt", h("p", "hint", "Finding the line…")));
     chip.setAttribute("aria-expanded", "true");
@@ -79,11 +78,16 @@ export class Citations {
   }
 
   async #load(panel: HTMLElement, citation: Citation, context: number): Promise<void> {
-    const { file, line, cell, part } = citation;
-    const content = fileNamed(file, this.#inputs)?.[1];
-    const span = { first: Math.max(1, line - context), last: line + context, cell };
+    const { file, line, cell, part, message = "" } = citation;
+    const content = this.#inputs.file(file)?.[1];
+    const span = {
+      first: Math.max(1, line - context),
+      last: line + context,
+      cell,
+      cited: { line, statement: message },
+    };
     const found = content ? await this.#engine.call("excerpt", content, span).catch(() => []) : [];
-    const holding = found.filter(({ lines }) => lines.some(({ number }) => number === line));
+    const holding = found.filter(({ lines }) => lines.some(({ isCited }) => isCited));
     const excerpts = holding.some((excerpt) => excerpt.part === part)
       ? holding.filter((excerpt) => excerpt.part === part)
       : holding;
@@ -110,16 +114,18 @@ function isSame(one: Citation, other: Citation): boolean {
 }
 
 function listing({ part, lines }: Excerpt, { file, line, cell }: Citation): Child {
-  const rows = lines.map(({ number, text }) =>
+  const rows = lines.map(({ number, text, isCited }) =>
     h(
       "div",
-      { class: "line", "aria-current": number === line && "true" },
+      { class: "line", "aria-current": isCited && "true" },
       h("span", "number", String(number)),
-      h(number === line ? "mark" : "span", "", text),
+      h(isCited ? "mark" : "span", "", text),
     ),
   );
   return [
     part && h("p", "hint", `The ${part} of cell ${cell}`),
+    lines.filter(({ number }) => number === line).length > 1 &&
+      h("p", "hint", `Line ${line} was redrawn. These are some of its states.`),
     h("div", { class: "lines", tabindex: 0, role: "group", "aria-label": `Around line ${line} of ${file}` }, rows),
   ];
 }

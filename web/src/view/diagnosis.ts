@@ -2,7 +2,8 @@
 
 import type { Cause, Incident, NextStep } from "whyoom";
 import { button, type Child, h } from "../dom.ts";
-import { confidence, evidence, fixes, foldedCause } from "./cause.ts";
+import { commandForVisitor } from "../visitor.ts";
+import { confidence, evidence, fix, fixes, foldedCause } from "./cause.ts";
 import { type Context, card, copyable, prose } from "./parts.ts";
 
 export type Ranking = Pick<Incident, "causes" | "wont_help" | "next_step"> & {
@@ -28,6 +29,8 @@ export function verdictCard(ranking: Ranking, badges: Child[], particulars: Chil
       cause && confidence(cause.confidence),
       badges.map((badge) => badge && h("span", "badge", badge)),
     ),
+    cause?.fixes[0] && h("div", "first-fix", h("p", "label", "Try this first"), fix(cause.fixes[0], context)),
+    !cause && next && h("div", "next-step", h("p", "label", "Collect this next"), nextStep(next, context)),
     h(
       "dl",
       "particulars",
@@ -39,7 +42,6 @@ export function verdictCard(ranking: Ranking, badges: Child[], particulars: Chil
           causes.slice(0, 3).map(({ title }) => h("p", "", prose(title))),
         ),
     ),
-    !cause && next && h("div", "next-step", h("p", "label", "Collect this next"), nextStep(next, context)),
   );
 }
 
@@ -50,7 +52,7 @@ export function reasons(ranking: Ranking, charts: Child, context: Context): Chil
   const advice = ranking.wont_help.map(({ text }) => h("li", "", prose(text)));
   return [
     cause && card("The evidence", evidence(cause, context)),
-    cause && cause.fixes.length > 0 && card("What to try", fixes(cause, context)),
+    cause && cause.fixes.length > 1 && card("What else to try", fixes(cause, context, 1)),
     !cause &&
       others.length > 0 &&
       card("Candidates", ...others.map((one, index) => foldedCause(one, context, index === 0))),
@@ -68,11 +70,7 @@ export function particular(name: string, value: Child): Child {
 function nextStep({ text, code }: NextStep, context: Context): Child {
   const advice = h("p", "", prose(text));
   if (!code) return advice;
-  if (/^whyoom run |%load_ext whyoom|import whyoom/.test(code)) {
-    const hint = "That needs whyoom installed where the job runs. Without it, add more of the output or the code here.";
-    return [advice, copyable(code), h("p", "hint", hint)];
-  }
-  if (!/(^|\| )whyoom /.test(code)) return [advice, copyable(code)];
-  // Any other command for whyoom's own command line is of no use here: the page has boxes for the same.
+  const command = commandForVisitor(code);
+  if (command) return [advice, copyable(command)];
   return [advice, code.includes("--source") && h("div", "", button("", "Add the code", context.askForCode))];
 }

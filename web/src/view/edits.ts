@@ -1,27 +1,41 @@
 /** A fix as changes to the user's files or command, and whatever is left to do by hand. */
 
-import type { Fix, FixWording } from "whyoom";
+import type { Fix } from "whyoom";
 import { button, type Child, download, h } from "../dom.ts";
 import { messageOf } from "../format.ts";
-import { type Context, copyable, prose } from "./parts.ts";
+import { against } from "./changed.ts";
+import { type Context, copyable, prose, ticked } from "./parts.ts";
 
 export function changes(fix: Fix, context: Context): Child {
   const { changes, remainder, code } = context.words.ofFix(fix);
+  const { inputs } = context;
+  const diff = changes.map(({ place, lines }, index) => {
+    const file = fix.edits[index]?.file ?? "";
+    return [
+      h("span", "place", (inputs.isOnDisk(file) ? file : inputs.label(file)) + place.slice(file.length)),
+      rows(lines),
+    ];
+  });
   return [
-    changes.length > 0 && [h("pre", { class: "diff", tabindex: 0 }, changes.map(change)), offer(fix, context)],
-    fix.command && copyable(fix.command),
+    diff.length > 0 && h("pre", "diff", diff),
+    diff.length > 0 && fix.edits.every(({ file }) => inputs.isOnDisk(file)) && offer(fix, context),
+    fix.command && copyable(fix.command, fix.command),
     remainder && h("p", "hint", prose(remainder)),
     code && copyable(code),
   ];
 }
 
-function change({ place, lines }: FixWording["changes"][number]): Child {
-  const row = (line: string) => h(line.startsWith("+") ? "ins" : line.startsWith("-") ? "del" : "span", "", line);
-  return [h("span", "place", place), lines.map(row)];
+function rows(lines: string[]): Child {
+  const signed = (sign: string) => lines.filter((line) => line.startsWith(sign)).map((line) => line.slice(2));
+  return lines.map((line) => {
+    const [sign, text] = [line.slice(0, 2), line.slice(2)];
+    const tag = sign === "+ " ? "ins" : sign === "- " ? "del" : "span";
+    return h(tag, "", sign, tag === "span" ? text : against(text, signed(tag === "ins" ? "-" : "+")));
+  });
 }
 
 function offer({ edits }: Fix, { patch }: Context): HTMLElement {
-  const hint = h("span", { class: "hint", "aria-live": "polite" }, prose("then run `git apply whyoom.patch`", "then"));
+  const hint = h("span", { class: "hint", "aria-live": "polite" }, ticked("then run `git apply whyoom.patch`"));
   const save = () =>
     patch(edits).then(
       (content) => download("whyoom.patch", content),

@@ -7,7 +7,7 @@ import { decidedCause, particular, type Ranking, reasons, verdictCard } from "./
 import { gpus } from "./gpus.ts";
 import { holders } from "./holders.ts";
 import { memory } from "./memory.ts";
-import { type Context, card, folded } from "./parts.ts";
+import { type Context, card, folded, ticked } from "./parts.ts";
 import { trend } from "./trend.ts";
 
 const VERDICTS: Record<Verdict, string | null> = {
@@ -34,9 +34,9 @@ export function incidentVerdict(incident: Incident, context: Context): HTMLEleme
   // The extent tells of an error that was caught.
   const badges = [incident.outcome === "fatal" && OUTCOMES.fatal, decidedCause(ranking) && VERDICTS[incident.verdict]];
   const particulars = [
-    particular("What", context.citations.cite(incident.headline, event ? [{ ...event, part: "output" }] : [])),
+    particular("What", context.citations.cite(ticked(incident.headline), event ? [{ ...event, part: "output" }] : [])),
     particular("Where", place(incident)),
-    particular("Request", !incident.memory && request),
+    particular("Request", !incident.memory && request && ticked(request)),
     particular("Extent", extent && sentence(extent)),
   ];
   return verdictCard(ranking, badges, particulars, context);

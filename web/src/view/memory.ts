@@ -32,7 +32,7 @@ export function memory(account: MemoryAccount, request: string | null, words: Wo
     legend(
       parts,
       words,
-      requested !== null && entry("request", "Failed request", size(requested), `Asked for ${request}.`),
+      requested !== null && entry("request", "Failed request", size(requested), prose(`Asked for ${request}.`)),
     ),
     overcommitted && h("p", "hint", "More is held than the device has, so some of it has spilled into system RAM."),
     tensors.length > 0 && [

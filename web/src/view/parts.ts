@@ -3,11 +3,14 @@
 import type { Edit } from "whyoom";
 import { button, type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
+import type { NamedInputs } from "../inputs.ts";
+import { forVisitor } from "../visitor.ts";
 import type { Citations } from "./citations.ts";
 import type { Words } from "./words.ts";
 
 /** What the views need from the rest of the page. */
 export interface Context {
+  inputs: NamedInputs;
   citations: Citations;
   words: Words;
   /** Opens a rule's documentation. */
@@ -29,12 +32,17 @@ export function folded(summary: Child, content: () => Child): HTMLDetailsElement
   return details;
 }
 
-/** A sentence from the report, with `quoted` names set as code. `subject` is any code that it is about. */
+/** A message of the library's, with `quoted` names set as code. */
+export function ticked(text: string): Child {
+  return forVisitor(text)
+    .split(/`([^`]*)`/)
+    .map((piece, index) => (index % 2 === 0 ? piece : h("code", "", piece)));
+}
+
+/** The same as a sentence. `subject` is any code that it is about. */
 export function prose(text: string, subject = ""): Child {
   const startsWithName = subject.split(/\W+/).includes(text.split(" ")[0] ?? "");
-  return (startsWithName ? text : sentence(text))
-    .split(/`([^`]+)`/)
-    .map((piece, index) => (index % 2 === 0 ? piece : h("code", "", piece)));
+  return ticked(startsWithName ? text : sentence(text));
 }
 
 /** Wrapping would falsify Python's indentation, so it scrolls sideways, and must take the keyboard's focus. */
@@ -42,12 +50,22 @@ export function codeBlock(...content: Child[]): HTMLElement {
   return h("pre", { tabindex: 0 }, h("code", "", content));
 }
 
-/** It is shown without its common indentation, and copied with it, to fit where it goes. */
-export function copyable(code: string): HTMLElement {
+export function wrappedCode(content: Child): HTMLElement {
+  return h("pre", "wrapped", h("code", "", content));
+}
+
+/** Lines without their common indentation. */
+export function dedented(code: string): string[] {
   const indents = code.match(/^[ \t]*(?=\S)/gm) ?? [""];
   const common = Math.min(...indents.map((indent) => indent.length));
-  const shown = code.split("\n").map((line) => line.slice(common));
-  return h("div", "copyable", codeBlock(shown.join("\n")), copyButton({}, "Copy", code));
+  return code.split("\n").map((line) => line.slice(common));
+}
+
+/** It is copied with its indentation, to fit where it goes. A single line, or what is `shown` for it, wraps. */
+export function copyable(code: string, shown?: Child): HTMLElement {
+  const lines = dedented(code);
+  const block = shown || lines.length === 1 ? wrappedCode(shown ?? lines) : codeBlock(lines.join("\n"));
+  return h("div", "copyable", block, copyButton({}, "Copy", code));
 }
 
 export function copyButton(attributes: Record<string, string>, label: string, text: string): HTMLButtonElement {

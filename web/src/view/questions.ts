@@ -1,8 +1,8 @@
 /** Fields for what the input lacks. They outlive each report: an answered question is no longer asked. */
 
 import type { Question } from "whyoom";
-import { byId, h } from "../dom.ts";
-import { sentence } from "../format.ts";
+import { byId, h, show } from "../dom.ts";
+import { prose } from "./parts.ts";
 
 interface Field {
   element: HTMLElement;
@@ -23,6 +23,12 @@ export class Questions {
     return all.filter(([, value]) => value !== "");
   }
 
+  withdraw(fact: string): void {
+    const control = this.#fields.get(fact)?.control;
+    if (control) control.value = "";
+    this.#onAnswer();
+  }
+
   clear(): void {
     this.#fields.clear();
     byId("fields", HTMLElement).replaceChildren();
@@ -30,7 +36,7 @@ export class Questions {
 
   show(questions: Question[], refusals: Record<string, string>): void {
     for (const [fact, { element, control, refusal }] of this.#fields) {
-      refusal.textContent = sentence(refusals[fact] ?? "");
+      show(refusal, prose(refusals[fact] ?? ""));
       control.ariaInvalid = String(fact in refusals);
       const inUse = control.value !== "" || control === document.activeElement;
       if (inUse || questions.some((question) => question.fact === fact)) continue;
@@ -58,7 +64,7 @@ export class Questions {
           });
     control.addEventListener("input", this.#onAnswer);
     const refusal = h("p", { id: `${id}-refusal`, class: "refusal", "aria-live": "polite" });
-    const element = h("div", "field", h("label", { for: id }, sentence(text)), control, refusal);
+    const element = h("div", "field", h("label", { for: id }, prose(text)), control, refusal);
     byId("fields", HTMLElement).append(element);
     this.#fields.set(fact, { element, control, refusal });
   }

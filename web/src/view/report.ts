@@ -4,10 +4,10 @@ import type { Change, Incident, Report, Unconfirmed } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { foldedCause } from "./cause.ts";
 import { particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
-import { estimate } from "./estimate.ts";
+import { estimateParts, estimateVerdict, foldedEstimate, isAboutEstimate } from "./estimate.ts";
 import { gpus } from "./gpus.ts";
 import { incidentFindings, incidentVerdict, OUTCOMES } from "./incident.ts";
-import { type Context, card, folded, prose } from "./parts.ts";
+import { type Context, card, folded, prose, ticked } from "./parts.ts";
 import { snapshots } from "./snapshots.ts";
 import { summaries } from "./summaries.ts";
 import { trend } from "./trend.ts";
@@ -15,8 +15,12 @@ import { trend } from "./trend.ts";
 export function verdict(report: Report, context: Context): HTMLElement {
   const { incidents, unconfirmed: crash } = report;
   if (incidents[0]) return incidentVerdict(incidents[0], context);
-  if (!crash) return noFailure(report, context);
-  const basis = context.citations.cite(context.words.noFailure, crash.line > 0 ? [{ ...crash, cell: null }] : []);
+  if (!crash)
+    return report.estimate && !report.last_exception ? estimateVerdict(report.estimate) : noFailure(report, context);
+  const basis = context.citations.cite(
+    ticked(context.words.noFailure),
+    crash.line > 0 ? [{ ...crash, cell: null }] : [],
+  );
   return verdictCard(rankingOf(crash, report, context), ["Not confirmed"], [particular("What", basis)], context);
 }
 
@@ -29,8 +33,10 @@ export function findings(report: Report, context: Context): Child {
     incidents: [first, ...others],
     risks,
     unconfirmed,
-    notes,
+    estimate,
   } = report;
+  const notes = report.notes.filter((note) => !isAboutEstimate(note));
+  const isDetail = first || unconfirmed || report.last_exception;
   return [
     report.changes.length > 0 &&
       card(
@@ -39,7 +45,6 @@ export function findings(report: Report, context: Context): Child {
       ),
     first && incidentFindings(first, context),
     snapshots(report, context.words),
-    estimate(report, context.words),
     others.length > 0 && card("Other memory failures", ...others.map((other) => foldedIncident(other, context))),
     unconfirmed && reasons(rankingOf(unconfirmed, report, context), null, context),
     !unconfirmed &&
@@ -48,10 +53,12 @@ export function findings(report: Report, context: Context): Child {
         first ? "Other risks" : "Risks",
         ...risks.map((risk, index) => foldedCause(risk, context, !first && index === 0)),
       ),
+    estimate && (isDetail ? foldedEstimate : estimateParts)(estimate, context.words),
     report.trend && trend(report.trend, null, context),
     gpus(report.gpus, context.words),
     summaries(report.summaries, context),
-    notes.length > 0 && card("Notes on the input", h("ul", "claims", ...notes.map((note) => h("li", "", note)))),
+    notes.length > 0 &&
+      card("Notes on the input", h("ul", "claims", ...notes.map((note) => h("li", "", ticked(note))))),
   ];
 }
 
@@ -66,7 +73,7 @@ function foldedIncident(incident: Incident, context: Context): HTMLElement {
 }
 
 function noFailure(
-  { risks, summaries, snapshots, estimate, last_exception: exception }: Report,
+  { risks, summaries, snapshots, notes, last_exception: exception }: Report,
   { citations, words }: Context,
 ): HTMLElement {
   const ending =
@@ -75,13 +82,15 @@ function noFailure(
       ["It ends with another error: ", h("code", "", [exception.name, exception.message].filter(Boolean).join(": "))],
       [{ ...exception, part: "output" }],
     );
-  const nothingToShow = !exception && !estimate && risks.length === 0 && summaries.length + snapshots.length === 0;
+  const lack = notes.find(isAboutEstimate);
+  const nothingToShow = !exception && !lack && risks.length === 0 && summaries.length + snapshots.length === 0;
   return h(
     "div",
     "card verdict",
     h("p", "label", "No crash to explain"),
-    h("h2", "", words.noFailure),
+    h("h2", "", ticked(words.noFailure)),
     ending,
+    lack && h("p", "", ticked(lack)),
     nothingToShow &&
       h(
         "p",

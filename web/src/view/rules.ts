@@ -2,9 +2,9 @@
 
 import type { RuleInfo } from "whyoom";
 import { byId, h, show } from "../dom.ts";
-import { messageOf, sentence } from "../format.ts";
+import { messageOf } from "../format.ts";
 import { markdown } from "./markdown.ts";
-import { folded } from "./parts.ts";
+import { folded, prose } from "./parts.ts";
 
 export class RuleBrowser {
   #entries: { rule: RuleInfo; element: HTMLDetailsElement }[] = [];
@@ -42,18 +42,23 @@ export class RuleBrowser {
 
   #list(rules: RuleInfo[]): void {
     this.#entries = rules.map((rule) => {
-      const summary = [h("span", "grow", sentence(rule.title)), h("code", "hint", rule.id)];
+      const summary = [h("span", "grow", prose(rule.title)), h("code", "hint", rule.id)];
       return { rule, element: folded(summary, () => markdown(rule.explain)) };
     });
-    show(byId("rule-list", HTMLElement), ...this.#entries.map(({ element }) => element));
   }
 
   #filter(): void {
-    const words = this.#search.value.toLowerCase().split(/\s+/);
-    for (const { rule, element } of this.#entries) {
-      const text = `${rule.id} ${rule.title} ${rule.explain}`.toLowerCase();
-      element.hidden = !words.every((word) => text.includes(word));
-    }
+    // "leaks" and "leaking" find "leak".
+    const words = this.#search.value
+      .toLowerCase()
+      .split(/\s+/)
+      .map((word) => word.replace(/(?<=\w{4})(s|ed|ing)$/, ""));
+    const isIn = (...texts: string[]) => words.every((word) => texts.some((text) => text.toLowerCase().includes(word)));
+    const isNamed = ({ id, title, keywords }: RuleInfo) => isIn(id, title, ...keywords);
+    for (const { rule, element } of this.#entries)
+      element.hidden = !isIn(rule.id, rule.title, ...rule.keywords, rule.explain);
+    const ranked = this.#entries.toSorted((one, other) => Number(isNamed(other.rule)) - Number(isNamed(one.rule)));
+    show(byId("rule-list", HTMLElement), ...ranked.map(({ element }) => element));
     this.#message.textContent = this.#entries.every(({ element }) => element.hidden) ? "No rule mentions that." : "";
   }
 }

@@ -3,6 +3,7 @@
 import type { Statement } from "whyoom";
 import { byId, h } from "../dom.ts";
 import type { Citations } from "./citations.ts";
+import { ticked } from "./parts.ts";
 
 export class Statements {
   #shown: { fact: string; item: HTMLElement }[] = [];
@@ -43,6 +44,6 @@ export class Statements {
       else this.#struck.add(fact);
       this.#onChange();
     });
-    return h("li", "", box, citations.cite(h("label", { for: fact }, text), [{ file, line, cell: null }]));
+    return h("li", "", box, citations.cite(h("label", { for: fact }, ticked(text)), [{ file, line, cell: null }]));
   }
 }

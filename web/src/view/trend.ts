@@ -3,7 +3,7 @@
 import type { Trend } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
-import { type Context, card } from "./parts.ts";
+import { type Context, card, prose } from "./parts.ts";
 import { type Point, plot } from "./plot.ts";
 
 export function trend({ text, quantity, file, points }: Trend, capacity: number | null, context: Context): Child {
@@ -22,10 +22,12 @@ export function trend({ text, quantity, file, points }: Trend, capacity: number 
 
   const description = `${sentence(quantity)} memory goes from ${size(first.bytes)} to ${size(last.bytes)}`;
   // A snapshot has no lines to cite.
-  const ends = [first.line, last.line].filter(Boolean).map((line) => ({ file, line, cell: null }));
+  const ends = [last, first]
+    .filter(({ line }) => line > 0)
+    .map(({ line, bytes }) => ({ file, line, cell: null, message: size(bytes) }));
   return card(
     "Memory over time",
-    context.citations.cite(sentence(text), file.endsWith(".ipynb") ? [] : ends),
+    context.citations.cite(prose(text), file.endsWith(".ipynb") ? [] : ends),
     h("p", "hint ceiling", top === capacity ? `${size(top)}, the whole device` : size(top)),
     plot(line, [1, last.bytes / (top || 1)], description),
     h("div", "scale", end(first), end(last)),

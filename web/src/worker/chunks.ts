@@ -10,3 +10,17 @@ export async function* chunks(content: Blob, size = 4 << 20): AsyncGenerator<Uin
     yield new Uint8Array(chunk);
   }
 }
+
+/** For two blobs of one size. One that cannot be read is like no other. */
+export async function haveSameBytes(one: Blob, other: Blob): Promise<boolean> {
+  const theirs = chunks(other);
+  try {
+    for await (const ours of chunks(one)) {
+      const { value } = await theirs.next();
+      if (ours.some((byte, index) => byte !== value[index])) return false;
+    }
+    return true;
+  } catch {
+    return false;
+  }
+}

@@ -4,8 +4,8 @@ import { type Excerpt, ExcerptReader } from "whyoom";
 import type { Span } from "../protocol.ts";
 import { chunks } from "./chunks.ts";
 
-export async function excerpt(content: Blob, { first, last, cell }: Span): Promise<Excerpt[]> {
-  const reader = new ExcerptReader(first, last, cell);
+export async function excerpt(content: Blob, { first, last, cell, cited }: Span): Promise<Excerpt[]> {
+  const reader = new ExcerptReader(first, last, cell, cited?.line ?? 0, cited?.statement ?? "");
   try {
     for await (const chunk of chunks(content)) if (!reader.feed(chunk)) break;
   } catch (error) {

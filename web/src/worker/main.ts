@@ -5,9 +5,11 @@ import { messageOf } from "../format.ts";
 import type { Call, Reply, Service } from "../protocol.ts";
 import { excerpt } from "./excerpt.ts";
 import { Jobs } from "./jobs.ts";
+import { Reader } from "./reading.ts";
 
 const reply = (message: Reply) => postMessage(message);
 let rules: Rules;
+let reader: Reader;
 let jobs: Jobs;
 
 const service: Service = {
@@ -18,9 +20,11 @@ const service: Service = {
     const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
     await init({ module_or_path: await new Response(unpacked).arrayBuffer() });
     rules = new Rules();
-    jobs = new Jobs(rules, (progress) => reply({ progress }));
+    reader = new Reader(rules, (progress) => reply({ progress }));
+    jobs = new Jobs(rules, reader);
   },
   diagnose: (job) => jobs.diagnose(job),
+  showsFailure: (log) => reader.showsFailure(log),
   excerpt,
   async patch([path, content], edits) {
     const bytes = new Uint8Array(await content.arrayBuffer());

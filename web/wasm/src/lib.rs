@@ -2,7 +2,9 @@
 
 mod excerpt;
 mod folder;
+mod form;
 mod patch;
+mod window;
 mod wording;
 
 use wasm_bindgen::prelude::*;
@@ -18,6 +20,8 @@ export interface RuleInfo {
     id: string;
     title: string;
     verdict: Verdict;
+    /** Other words by which people look for it. */
+    keywords: string[];
     /** Its documentation, in Markdown. */
     explain: string;
 }

@@ -1,5 +1,10 @@
 //! What the web page needs besides the public API: the reports' wording, an input's text, and folders. It may change.
 
+mod form;
+mod redraws;
+
+pub use self::form::{Conflict, conflicts, has_failure, is_same_job, printed_path};
+pub use self::redraws::Subject;
 pub use crate::edit::apply::{edited, patch};
 pub use crate::folder::{Folder, Sorted, sort_folder};
 pub use crate::render::edits::{code as code_beside_edits, place as edit_place, remainder, signed_lines};

@@ -335,6 +335,8 @@ fn a_whole_set_is_split_only_if_the_outputs_can_be_joined() {
     let loader = "import torch\nval_loader = DataLoader(val_set, batch_size=len(val_set))\nmodel = Net().eval()\n\
                   for x in val_loader: model(x)\n";
     fixes(edit, &[("train.py", loader)], &[("train.py", "len(val_set)", "8")]);
+    let padding = loader.replace("len(val_set)", "len(val_set), collate_fn=pad");
+    refuses(edit, &[("train.py", &padding)], "may pad each batch");
     let call = format!(
         "import torch\nmodel = Net()\n{LOOP}model.eval()\nwith torch.no_grad():\n    out = model(X_test.cuda())\nout.argmax(1)\n"
     );

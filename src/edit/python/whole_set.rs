@@ -21,6 +21,14 @@ impl Editor<'_> {
             let (site, module) = (self.modules.site(whole.span)?, self.modules.get(whole.span.listing)?);
             let Some(pass) = self.program.record.passes.iter().find(|pass| pass.span == whole.span) else {
                 // It is a loader's `batch_size`.
+                let holds = |it: &&Stmt| std::ops::Range::from(it.range()).contains(&site.range.start);
+                let loader = module.statements().into_iter().rfind(holds);
+                if loader.is_some_and(|it| module.source(it).contains("collate_fn")) {
+                    let place = site.place();
+                    return Err(format!(
+                        "the loader at {place} may pad each batch, so the result may change"
+                    ));
+                }
                 return Ok(vec![Splice::replace(&site, &size.to_string())]);
             };
             // In training mode BatchNorm would see other batches, and with autograd nothing would be freed.

@@ -147,3 +147,25 @@ fn growth_is_seen_through_the_samples_of_a_large_log() {
     let incident = report(&run(&[("big.log", &log)], &["big.log"]).stdout).incidents.remove(0);
     assert_eq!(incident.trend.unwrap().kind, whyoom::report::TrendKind::Growth);
 }
+
+#[test]
+fn the_traceback_of_many_ranks_is_whole_in_a_large_log() {
+    let frame = "  File \"/opt/conda/lib/python3.11/site-packages/torch/nn/modules/module.py\", line 17, in _call\n    f(x)\n";
+    let crash = CRASH.replace("RuntimeError", &(frame.repeat(20) + "RuntimeError"));
+    let ranks: String =
+        crash.lines().flat_map(|line| (0..48).map(move |rank| format!("[rank{rank}]: {line}\n"))).collect();
+    let [small, large] = [10, 90_000].map(|steps| {
+        let log = "[rank0]: loading one more shard of the data set\n".repeat(steps) + &ranks;
+        report(&run(&[("job.log", &log)], &["job.log"]).stdout).incidents.remove(0)
+    });
+    assert_eq!(large.location.map(|it| it.line), Some(Some(9)));
+    assert_eq!((large.fingerprint, large.count), (small.fingerprint, 48));
+}
+
+#[test]
+fn many_large_files_get_one_note() {
+    let log = "loading one more shard of the data set\n".repeat(50_000) + CRASH;
+    let names = ["rank0.log", "rank1.log", "rank2.log"];
+    let notes = report(&run(&names.map(|name| (name, &*log)), &names).stdout).notes;
+    assert!(matches!(&notes[..], [note] if note.contains("2 more")), "{notes:?}");
+}

@@ -98,6 +98,14 @@ const WRAPPERS: &[(&str, Wrapper)] = &[
     ("compose in GitHub Actions", |log| prefixed(log, "2026-03-04T10:11:12.{}Z trainer-1  | ")),
     ("GitLab", |log| prefixed(log, "2026-03-04T10:11:12.{}Z 01E ")),
     ("Jenkins", |log| prefixed(log, "[2026-03-04T10:11:12.{}Z] ")),
+    ("grep -n", |log| each_line(log, |number, line| format!("{}:{line}", number + 1))),
+    ("grep -n over files", |log| {
+        each_line(log, |number, line| format!("out/job-7.log-{}-{line}", number + 95))
+    }),
+    ("cat -n", |log| each_line(log, |number, line| format!("{:6}\t{line}", number + 1))),
+    ("a collector's epoch", |log| prefixed(log, "1772618{} node-a stdout ")),
+    ("a Chinese date", |log| prefixed(log, "2026年03月04日 10:11:12 ")),
+    ("grep -n over stamps", |log| prefixed(log, "{}:2026-03-04T10:11:12.{}Z ")),
     ("an unknown prefix", |log| prefixed(log, "~job+{}ms~ ")),
     ("quote", |log| prefixed(log, "> ")),
     ("prose and a fence", |log| {

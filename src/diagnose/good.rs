@@ -25,7 +25,8 @@ pub fn compare(job: &Job<'_>, main: &mut Gathered) -> (Vec<Change>, Vec<String>)
     }
     let gathered = good.own_facts();
     let changes = changes::record(&gathered, main);
-    let mut notes: Vec<_> = good.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
+    let mut notes =
+        crate::scan::merge_notes(good.inputs.logs.iter().flat_map(|log| log.document.notes.clone()));
     notes.extend(gathered.notes.into_iter().map(|note| format!("Of the run that worked: {note}")));
     notes.extend(good.inputs.snapshots.iter().flat_map(|snapshot| snapshot.notes.clone()));
     if changes.is_empty() {

@@ -109,7 +109,8 @@ impl<'a> Job<'a> {
         report.risks.retain(|risk| causes().all(|cause| cause.id != risk.id));
 
         report.last_exception = self.findings.last_exception;
-        report.notes = self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()).collect();
+        report.notes =
+            crate::scan::merge_notes(self.inputs.logs.iter().flat_map(|log| log.document.notes.clone()));
         report.notes.extend(self.findings.notes.into_iter().chain(self.program.notes).chain(contradiction));
         report.notes.extend(self.inputs.notes.iter().map(|note| (*note).to_owned()));
         report.notes.extend(self.inputs.snapshots.iter().flat_map(|it| it.notes.clone()));

@@ -21,6 +21,8 @@ pub struct Reach {
 
 /// Enough for a traceback of 150 frames above, and for a memory summary and a launcher's report below.
 pub const FAILURE: Reach = Reach { before: 64 << 10, after: 32 << 10 };
+/// The same traceback of 25 frames from 100 ranks, line by line.
+pub const INTERLEAVED: Reach = Reach { before: 1 << 20, after: 0 };
 /// For a new kind of failure, once most of the budget is spent.
 pub const BRIEF: Reach = Reach { before: 8 << 10, after: 3 << 10 };
 /// A failure's own line.

@@ -19,6 +19,7 @@ mod unpack;
 #[cfg(feature = "cli")]
 mod zstd;
 
+pub use self::large::select::merge_notes;
 pub use decode::{decode, decode_line};
 #[cfg(feature = "cli")]
 pub use large::select::Blocks;

@@ -124,12 +124,17 @@ fn find_anchor(text: &str) -> Option<(&str, bool)> {
             .or_else(|| literal::find!(head, "+-----"))
             .map(|at| (&text[..at], true))
     };
+    let cell = || {
+        literal::find!(head, "Cell In[")
+            .or_else(|| literal::find!(head, "<ipython-input-"))
+            .map(|at| (&text[..at], true))
+    };
     let header = || literal::find!(head, TRACEBACK).map(|at| (&text[..at], false));
     let is_prefix = |lead: &str| {
         !lead.trim().is_empty()
-            && !["%|", "it/s", "call last", "|--", "|=="].iter().any(|sign| lead.contains(sign))
+            && !["%|", "it/s", "call last", "|--", "|==", "File "].iter().any(|sign| lead.contains(sign))
     };
-    rank().or_else(frame).or_else(table).or_else(header).filter(|(lead, _)| is_prefix(lead))
+    rank().or_else(frame).or_else(table).or_else(cell).or_else(header).filter(|(lead, _)| is_prefix(lead))
 }
 
 fn from_anchors(lines: &[Line]) -> Vec<Prefix> {

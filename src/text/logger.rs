@@ -76,7 +76,12 @@ pub fn after_time(text: &str) -> Option<&str> {
         let day = literal::after_any(text, &MONTHS)?.strip_prefix(' ')?;
         after_digits(day.trim_start_matches(' '))?.strip_prefix(' ')
     };
-    let clock = date().or_else(named_date).unwrap_or(text);
+    let east_asian_date = || {
+        let day =
+            ['年', '月', '日'].iter().try_fold(text, |rest, unit| after_digits(rest)?.strip_prefix(*unit))?;
+        Some(day.trim_start_matches(' '))
+    };
+    let clock = date().or_else(named_date).or_else(east_asian_date).unwrap_or(text);
     let mut rest = after_digits(after_digits(after_digits(clock)?.strip_prefix(':')?)?.strip_prefix(':')?)?;
     if !(7..=8).contains(&before(clock, rest).len()) {
         return None;

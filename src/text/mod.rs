@@ -1,6 +1,6 @@
 //! Turns scanned bytes into clean lines.
 //!
-//! Each step undoes one thing that happens to a log on its way here, outermost first: containers
+//! Each step undoes one thing that happens to a log on its way here, outermost first: a margin, containers
 //! and pasting, the terminal, prefixes, lines run together, boxes, and wrapping.
 
 mod document;
@@ -8,6 +8,7 @@ mod escaped;
 mod joined;
 mod learned;
 mod logger;
+mod margin;
 mod markup;
 mod prefix;
 mod probe;

@@ -108,6 +108,11 @@ fn measure_header(text: &str) -> Option<(usize, bool)> {
     Some((text.len() - rest.len(), writer != Writer::default()))
 }
 
+/// How much of the text is one header that starts with a time, a level or a name.
+pub fn header_length(text: &str) -> usize {
+    by_shape!(text, measure_header => Option<(usize, bool)>).map_or(0, |(length, _)| length)
+}
+
 /// The prefixes that their first character does not give away.
 fn after_header<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
     after_stamp(text, writer)

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::prefix::Writers;
-use super::{Label, Line, Writer, escaped, markup, record, terminal};
+use super::{Label, Line, Writer, escaped, margin, markup, record, terminal};
 use crate::place::Place;
 use crate::scan::{self, CellStart, Piece};
 
@@ -35,11 +35,12 @@ pub fn lines(
         out.after_gap = piece.after_gap;
         let mut records = record::Reader::default();
         let mut repeats = piece.repeats.iter().peekable();
+        let mut margins = margin::widths(&piece.bytes, line_end).into_iter();
         let (mut start, mut number) = (0, piece.first_line);
         while start < piece.bytes.len() {
             let end =
                 memchr::memchr(line_end, &piece.bytes[start..]).map_or(piece.bytes.len(), |at| start + at);
-            let raw = scan::decode_line(&piece.bytes[start..end]);
+            let raw = scan::decode_line(&piece.bytes[start + margins.next().unwrap_or(0)..end]);
             let first = out.lines.len();
             if !records.is_open() {
                 out.move_to(number, cell_starts);

@@ -80,6 +80,24 @@ fn strips_prefixes_and_names_their_writer() {
 }
 
 #[test]
+fn a_margin_goes_but_a_counter_and_a_task_stay() {
+    let failure = "RuntimeError: CUDA out of memory";
+    assert_eq!(texts(&format!("Help:\n7-step 1\n8-\n9:{failure}\n")), ["Help:", "step 1", "", failure]);
+    assert_eq!(texts("1\t0.5\n2\t0.4\n3\t0.3\n"), ["1\t0.5", "2\t0.4", "3\t0.3"]);
+    let tasks: String = (0..4).map(|task| format!("{task}: {failure}\n")).collect();
+    let ranks = Vec::from_iter(Document::plain("log", &tasks).lines.iter().map(|line| line.writer.rank));
+    assert_eq!(ranks, [0, 1, 2, 3].map(Some));
+}
+
+#[test]
+fn a_notebooks_traceback_shows_a_prefix_too() {
+    let lines = ["Cell In[4], line 2", "      1 x = 1", "----> 2 net(x)", "RuntimeError: no"];
+    let log: String =
+        (lines.iter().enumerate()).map(|(at, line)| format!("~k{at}+{at}ms~ {line}\n")).collect();
+    assert_eq!(texts(&format!("start\n\n{log}"))[2..], lines);
+}
+
+#[test]
 fn a_launchers_mark_is_learned_without_a_traceback() {
     assert_eq!(texts("node1: a\nnode2:   b\nnode1: c"), ["a", "  b", "c"]);
     assert_eq!(texts("<+1ms> a\n<+25ms> out of memory"), ["a", "out of memory"]);

@@ -87,7 +87,7 @@ impl<'a> Examiner<'a> {
             }
             self.diagnose(name, files, evidence, otherwise);
         } else {
-            let notes = logs.into_iter().flat_map(|log| log.notes).collect();
+            let notes = scan::merge_notes(logs.into_iter().flat_map(|log| log.notes));
             self.conclude(name, files, Report { notes, ..Report::default() }, otherwise);
         }
     }

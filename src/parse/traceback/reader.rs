@@ -22,6 +22,8 @@ pub struct Reader<'a> {
     tangled: usize,
     strays: usize,
     wants_code: bool,
+    /// The latest frame has kept its indentation, and so would its statement.
+    is_indented: bool,
     in_frame: bool,
     /// The last traceback that ended, as an index into the output.
     last: Option<usize>,
@@ -179,6 +181,7 @@ impl<'a> Reader<'a> {
             (text, found) = (after, true);
         }
         if found {
+            self.is_indented = line.text.starts_with(' ');
             let class = ["RuntimeError: ", "torch.OutOf", "torch.cuda.OutOf"]
                 .iter()
                 .filter_map(|class| text.find(class))
@@ -302,7 +305,13 @@ impl<'a> Reader<'a> {
             return true;
         }
         let is_progress_bar = || text.contains("%|");
-        if self.wants_code && !is_progress_bar() && !text.starts_with(['[', '=']) {
+        // What follows a traceback that was cut off is no statement.
+        let may_be_code = || match (line.text.starts_with([' ', '\t']), self.is_indented) {
+            (true, _) => true,
+            (false, true) => !text.starts_with('(') && looks_like_statement(text, true),
+            (false, false) => text.contains(['(', '=', '[']) || text.starts_with(char::is_lowercase),
+        };
+        if self.wants_code && may_be_code() && !is_progress_bar() && !text.starts_with(['[', '=']) {
             self.take_code(text);
             self.listed_code = text;
             return true;

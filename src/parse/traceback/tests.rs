@@ -34,6 +34,18 @@ fn reads_cpython_with_carets_without_indentation_and_on_one_line() {
 }
 
 #[test]
+fn what_follows_a_cut_traceback_is_no_statement() {
+    let cut = "Traceback (most recent call last):\n  File \"run.py\", line 9, in fit\n";
+    for next in
+        ["Press any key to continue . . .", "Killed", "(base) me@box:~$", "srun: error: task 0: Exited"]
+    {
+        assert_frames(&format!("{cut}{next}"), &["run.py:9 fit: "]);
+    }
+    assert_frames(&format!("{}Thanks in advance!", cut.replace("  ", "")), &["run.py:9 fit: "]);
+    assert_frames(&format!("{cut}y = net(x)"), &["run.py:9 fit: y = net(x)"]);
+}
+
+#[test]
 fn keeps_the_statement_of_a_frame_whose_heading_was_cut() {
     assert_frames("    y = F.relu(x)\n        ^^^^^^^^^\nRuntimeError: no", &[":0 : y = F.relu(x)"]);
 }

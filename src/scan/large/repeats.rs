@@ -165,10 +165,15 @@ impl Repeats {
     /// Counts a failure once the lines after it are in view. True if it is the first of its kind, and kept.
     pub fn count(&mut self, view: &View<'_>, failure: Failure, kept: &mut Kept) -> bool {
         let position = view.position(failure.at);
-        let is_new_rank = self.ranks.len() < MAX_RANKS
-            && self
-                .rank_of(&view.bytes[view.line(position, Reach { before: 400, after: 0 }).start..position])
-                .is_some_and(|rank| self.ranks.insert((failure.kind, rank)));
+        let rank = self.rank_at(view, position);
+        let is_new_rank =
+            self.ranks.len() < MAX_RANKS && rank.is_some_and(|rank| self.ranks.insert((failure.kind, rank)));
+        let is_first = self.kinds[failure.kind].count == 0;
+        if let Some(traceback) =
+            rank.filter(|_| is_first).and_then(|rank| self.traceback(view, position, rank))
+        {
+            self.keep_context(&traceback, kept);
+        }
         let kind = &mut self.kinds[failure.kind];
         kind.count += 1;
         kind.latest = Some(failure.at);
@@ -194,8 +199,18 @@ impl Repeats {
         }
     }
 
-    /// The number in `[rank5]`, in srun's `5:` or in mpirun's `[1,5]`.
-    fn rank_of(&self, lead: &[u8]) -> Option<u32> {
+    /// All from a rank's latest traceback on. Among the lines of many ranks, that reaches far above a failure's scene.
+    fn traceback(&self, view: &View<'_>, position: usize, rank: u32) -> Option<Excerpt> {
+        let from = view.around(position, limits::INTERLEAVED).start;
+        let mut headers =
+            memmem::rfind_iter(&view.bytes[from..position], "Traceback (most").map(|at| from + at);
+        let header = headers.find(|&at| self.rank_at(view, at) == Some(rank))?;
+        Some(view.excerpt(view.line(header, LINE).start..view.line(position, LINE).end))
+    }
+
+    /// The number in `[rank5]`, in srun's `5:` or in mpirun's `[1,5]`, on the line of `position`.
+    fn rank_at(&self, view: &View<'_>, position: usize) -> Option<u32> {
+        let lead = &view.bytes[view.line(position, Reach { before: 400, after: 0 }).start..position];
         let (number, ends): (_, &[u8]) = match self.rank.find(lead) {
             Some(at) => (&lead[at + "rank".len()..], b"]: "),
             None => (lead.strip_prefix(b"[1,").unwrap_or(lead.trim_ascii_start()), b":]"),

@@ -9,6 +9,20 @@ use super::hits::{BLOCK, HISTORY, HitFinder};
 use crate::scan::limits::{Budget, FULL_BYTES};
 use crate::scan::{FailureTest, Scanned, Sink};
 
+const SAMPLED: &str = "All of it was searched for failures; besides the lines around them, only its start, its end and \
+                       samples were read.";
+
+/// Says once what holds for many of a job's files.
+pub fn merge_notes(notes: impl Iterator<Item = String>) -> Vec<String> {
+    let (mut sampled, others): (Vec<_>, Vec<_>) = notes.partition(|note| note.ends_with(SAMPLED));
+    if let [first, more @ ..] = &mut sampled[..]
+        && !more.is_empty()
+    {
+        *first += &format!(" The same holds for {} more of the job's files.", more.len());
+    }
+    sampled.into_iter().take(1).chain(others).collect()
+}
+
 pub struct Selector {
     budget: Budget,
     extra_triggers: Vec<String>,
@@ -71,10 +85,7 @@ impl Sink for Selector {
         let (mut finder, large) = *self.take_state();
         let size = crate::size::show(large.start() + self.block.len() as u64);
         let (pieces, lost) = large.finish(&self.block, &finder.find_in_any(&self.block, is_first, true));
-        let mut notes = vec![format!(
-            "{name} has {size} of text. All of it was searched for failures; besides the lines around them, \
-             only its start, its end and samples were read."
-        )];
+        let mut notes = vec![format!("{name} has {size} of text. {SAMPLED}")];
         if lost > 0 {
             notes.push(format!("{name} has too many different failures: {lost} of them were left out."));
         }

@@ -9,7 +9,8 @@ use crate::literal;
 use crate::shape::by_shape;
 
 /// Sentences that Python and PyTorch start a line with.
-const OPENINGS: [&str; 4] = [
+const OPENINGS: [&str; 5] = [
+    "KeyboardInterrupt",
     "During handling of the above exception",
     "The above exception was the direct cause",
     "CUDA kernel errors might be",

@@ -19,10 +19,12 @@ pub fn after_header(text: &str) -> Option<&str> {
     let mut tentative = rest;
     for _ in 0..8 {
         let field = after_separator(tentative).trim_start_matches(' ');
+        // Behind a name, a time is a duration: `eta: 0:32:01`.
+        let second_time = || after_time(field).filter(|_| tentative.len() == rest.len());
         if let Some(after) = after_level(field).filter(|_| !has_level) {
             has_level = true;
             (rest, tentative) = (after, after);
-        } else if let Some(after) = after_source(field, has_level).or_else(|| after_time(field)) {
+        } else if let Some(after) = after_source(field, has_level).or_else(second_time) {
             (rest, tentative) = (after, after);
         } else if let Some((inside, after)) = bracketed(field) {
             tentative = after;

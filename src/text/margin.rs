@@ -66,7 +66,7 @@ fn numbering(text: &str) -> Option<(u32, &str)> {
     bare().or_else(named)
 }
 
-/// From each run of rising numbers that has a failure in it.
+/// From each run of rising numbers that has a failure or a traceback in it.
 fn strip_numbers(rows: &mut [Row<'_>]) -> bool {
     let is_continued = |one: &Row<'_>, next: &Row<'_>| {
         numbering(one.rest).zip(numbering(next.rest)).is_some_and(|(one, next)| one.0 < next.0)
@@ -76,6 +76,7 @@ fn strip_numbers(rows: &mut [Row<'_>]) -> bool {
         let texts = Vec::from_iter(run.iter().filter_map(|row| Some(numbering(row.rest)?.1)));
         let padding =
             texts.iter().filter(|it| !it.trim().is_empty()).map(|it| indentation(it)).min().unwrap_or(0);
+        let has_traceback = texts.iter().any(|text| text.contains(super::TRACEBACK));
         let failures = run.iter().filter(|row| mentions_failure(row.whole)).count();
         // srun numbers its tasks in the same way, each of which then reports the failure.
         let are_tasks = padding > 0 && 2 * failures > run.len();
@@ -83,7 +84,7 @@ fn strip_numbers(rows: &mut [Row<'_>]) -> bool {
         let is_listing =
             run.iter().all(|row| after_digits(row.rest.trim_start()).is_some_and(|it| it.starts_with("  ")));
         let has_message = || texts.iter().any(|text| super::starts_with_exception(text.trim_start()));
-        if failures > 0 && !are_tasks && (!is_listing || has_message()) {
+        if (failures > 0 || has_traceback) && !are_tasks && (!is_listing || has_message()) {
             run.iter_mut()
                 .zip(texts)
                 .for_each(|(row, text)| row.rest = &text[padding.min(indentation(text))..]);

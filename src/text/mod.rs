@@ -5,6 +5,7 @@
 
 mod document;
 mod escaped;
+mod flattened;
 mod joined;
 mod learned;
 mod logger;
@@ -38,6 +39,7 @@ pub fn clean(scanned: Scanned) -> Document {
         ));
     }
     let probe_lines = probe::take(&mut lines);
+    let mut lines = flattened::unfold(lines);
     markup::unquote(&mut lines);
     prefix::strip_known(&mut lines, &mut writers);
     learned::strip(&mut lines, &mut writers);
@@ -45,6 +47,7 @@ pub fn clean(scanned: Scanned) -> Document {
     prefix::remove_padding(&mut lines);
     rich::unbox(&mut lines);
     wrap::rejoin(&mut lines);
+    prefix::forget_common(&mut lines);
     for line in &mut lines {
         line.text.truncate(line.text.trim_end().len());
     }

@@ -262,3 +262,19 @@ pub fn remove_padding(lines: &mut [Line]) {
         }
     }
 }
+
+/// A collector's or a launcher's mark on every line does not tell a logger's lines from the others.
+pub fn forget_common(lines: &mut [Line]) {
+    let marked = lines.chunk_by(|one, next| one.place == next.place).map(|redraws| &redraws[0]);
+    let least = marked.filter(|line| !line.text.trim().is_empty()).min_by_key(|line| line.prefix.len());
+    let is_loggers = |prefix: &str| {
+        prefix.split(|c: char| !c.is_alphabetic()).any(|word| logger::after_level(word).is_some())
+    };
+    let Some(width) = least
+        .filter(|line| !line.prefix.is_empty() && !is_loggers(&line.prefix))
+        .map(|line| line.prefix.len())
+    else {
+        return;
+    };
+    lines.iter_mut().for_each(|line| drop(line.prefix.drain(..line.prefix.floor_char_boundary(width))));
+}

@@ -90,6 +90,37 @@ fn a_margin_goes_but_a_counter_and_a_task_stay() {
 }
 
 #[test]
+fn a_duration_in_a_message_is_no_part_of_its_header() {
+    let message = "Epoch: [0]  [10/96]  eta: 0:32:01  loss: 5.1";
+    assert_eq!(texts(&format!("start\n2026-03-04 10:11:12 {message}"))[1], message);
+}
+
+#[test]
+fn an_input_on_one_line_is_cut_where_its_lines_began() {
+    let lines = [
+        "It dies around step 900, whatever I try.",
+        "```",
+        "2026-03-04 10:11:12,123 - job - INFO - epoch 1 begins",
+        "Epoch 1 step 5 loss 0.5",
+        "Epoch 1 step 6 loss 0.4",
+        "[trainer] Batch size = 64",
+        "{'loss': 0.3, 'epoch': 0.1}",
+        "+-----------------+",
+        "| 0 1906MiB / 8111MiB |",
+        "| 1 2MiB / 8111MiB |",
+        "```",
+        "Is that normal? I had thought that it would fit.",
+    ];
+    assert_eq!(texts(&lines.join(" ")), texts(&lines.join("\n")));
+}
+
+#[test]
+fn a_mark_on_every_line_makes_none_a_loggers() {
+    let lines = Document::plain("log", "web-1  | hello there\nweb-1  | INFO:root:bye\n").lines;
+    assert_eq!([&lines[0].prefix, &lines[1].prefix], ["", "INFO:root:"]);
+}
+
+#[test]
 fn a_notebooks_traceback_shows_a_prefix_too() {
     let lines = ["Cell In[4], line 2", "      1 x = 1", "----> 2 net(x)", "RuntimeError: no"];
     let log: String =

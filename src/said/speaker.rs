@@ -83,10 +83,11 @@ fn is_about_memory(title: &Line) -> bool {
 fn tells_when(title: &Line) -> bool {
     let opening = title.text.split(". ").next().unwrap_or_default().to_lowercase();
     // Spares a bare message the loading of the vocabulary.
-    let says_more = !is_raised(title) || !opening.contains('(') && opening.split(' ').count() > BARE_MESSAGE;
+    let says_more =
+        !is_raised(title) || !opening.contains(['(', '=']) && opening.split(' ').count() > BARE_MESSAGE;
     let tells = |it: &Clause| it.has_any(&TROUBLES) && it.has_any(&LINKS) && it.has_any(&OCCASIONS);
     says_more
-        && (opening.contains("memory") || opening.contains("oom"))
+        && (opening.contains("of memory") || opening.contains("oom"))
         && clauses::seen(&opening).iter().any(tells)
 }
 

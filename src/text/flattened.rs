@@ -51,9 +51,10 @@ fn starts(text: &str, most: usize) -> Vec<usize> {
         let header = if is_in_header { 0 } else { gap.header_length() };
         header_end = header_end.max(if header > 0 { at + header } else { 0 });
         // Of the counters in a line of progress, the one that comes first in the input opens it.
-        let opens_progress = gap.counter().is_some_and(|name| name == *counter.get_or_insert(name));
+        let opens_progress =
+            !is_in_header && gap.counter().is_some_and(|name| name == *counter.get_or_insert(name));
         let is_start =
-            header > 0 || (opens_progress || gap.opens_record()) && !is_in_header || gap.parts_blocks();
+            header > 0 || opens_progress || gap.opens_record() && !is_in_header || gap.parts_blocks();
         if is_start && at > 0 && starts.len() < most {
             starts.push(at);
         }

@@ -74,8 +74,7 @@ fn strip_numbers(rows: &mut [Row<'_>]) -> bool {
     let mut is_stripped = false;
     for run in rows.chunk_by_mut(is_continued).filter(|run| run.len() >= MIN_LINES) {
         let texts = Vec::from_iter(run.iter().filter_map(|row| Some(numbering(row.rest)?.1)));
-        let padding =
-            texts.iter().filter(|it| !it.trim().is_empty()).map(|it| indentation(it)).min().unwrap_or(0);
+        let padding = padding(texts.iter().copied());
         let has_traceback = texts.iter().any(|text| text.contains(super::TRACEBACK));
         let failures = run.iter().filter(|row| mentions_failure(row.whole)).count();
         // srun numbers its tasks in the same way, each of which then reports the failure.
@@ -85,9 +84,7 @@ fn strip_numbers(rows: &mut [Row<'_>]) -> bool {
             run.iter().all(|row| after_digits(row.rest.trim_start()).is_some_and(|it| it.starts_with("  ")));
         let has_message = || texts.iter().any(|text| super::starts_with_exception(text.trim_start()));
         if (failures > 0 || has_traceback) && !are_tasks && (!is_listing || has_message()) {
-            run.iter_mut()
-                .zip(texts)
-                .for_each(|(row, text)| row.rest = &text[padding.min(indentation(text))..]);
+            run.iter_mut().zip(texts).for_each(|(row, text)| row.rest = unpadded(text, padding));
             is_stripped = true;
         }
     }
@@ -133,10 +130,20 @@ fn strip_stamps(rows: &mut [Row<'_>]) -> bool {
         }
         width += word.len() + 1;
     }
+    let padding = padding(stamps.iter().map(|rest| &rest[width.min(rest.len())..]));
     for (row, rest) in rows.iter_mut().zip(&stamps) {
         if width > 0 || !is_header((row, rest)) {
-            row.rest = &rest[width.min(rest.len())..];
+            row.rest = unpadded(&rest[width.min(rest.len())..], padding);
         }
     }
     true
+}
+
+/// The spaces that all the texts start with.
+fn padding<'t>(texts: impl Iterator<Item = &'t str>) -> usize {
+    texts.filter(|text| !text.trim().is_empty()).map(indentation).min().unwrap_or(0)
+}
+
+fn unpadded(text: &str, padding: usize) -> &str {
+    &text[padding.min(indentation(text))..]
 }

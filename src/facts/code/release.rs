@@ -2,8 +2,8 @@
 
 use super::Reader;
 use super::sites::Site;
-use crate::source::Span;
 use crate::source::record::{Change, Held, Keeping, Kept};
+use crate::source::{Span, names_in};
 
 const BUNDLE: &str = "the kept value may be a tuple or a record, and not one tensor";
 const MEETS_GPU: &str = "the collected tensors may later be used with others that stay on the GPU";
@@ -62,17 +62,18 @@ impl Reader<'_> {
             return self.suffixed(kept.span, ".detach()");
         }
         // A cut in front of a statement that only stores the state would be overwritten at once.
-        if statement.matches(holder.as_str()).count() == 1 {
-            if is_computed && unpacks {
-                let after =
-                    Change::Replace(kept.statement, format!("{statement}; {holder} = {holder}.detach()"));
-                return Change::Unsure(after.into(), STATE);
-            }
-            let detached = match unpacks || self.hints.has_lstm {
-                true => Change::Replace(kept.span, format!("tuple(part.detach() for part in {text})")),
-                false => self.suffixed(kept.span, ".detach()"),
+        let name = holder.rsplit('.').next().unwrap_or_default();
+        if names_in(statement).filter(|it| *it == name).count() == 1 {
+            let detached = match (unpacks, self.hints.has_lstm) {
+                (true, _) => {
+                    Change::Replace(kept.statement, format!("{statement}; {holder} = {holder}.detach()"))
+                }
+                (false, true) => {
+                    Change::Replace(kept.span, format!("tuple(part.detach() for part in {text})"))
+                }
+                (false, false) => self.suffixed(kept.span, ".detach()"),
             };
-            let is_sure = !kept.is_trained_through && !unpacks && !self.hints.has_lstm;
+            let is_sure = !kept.is_trained_through && !self.hints.has_lstm;
             return if is_sure { detached } else { Change::Unsure(detached.into(), STATE) };
         }
         let is_pair = self.hints.has_lstm && !statement.starts_with('(') && !statement.contains(", (");

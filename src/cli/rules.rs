@@ -142,7 +142,7 @@ fn clauses(rules: &Rules) -> Result<ExitCode, CliError> {
             "terms": Vec::from_iter(terms.keys()),
             "report": evidence.diagnose(rules),
         });
-        output::print(output::Stream::Stdout, &format!("{line}\n"))?;
+        output::print(output::Stream::Stdout, format!("{line}\n"))?;
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -63,7 +63,7 @@ fn is_post(written: &[usize], lines: &[Line], is_failure: impl Fn(usize) -> bool
             || (is_short || has_sentence) && !is_failure(at) && says(title, &TROUBLES)
             || is_plain && sentences.contains(&at) && says(title, &COMPLAINTS)
             || is_plain && is_short && !title.text.contains(char::is_numeric) && is_about_memory(title)
-            || tells_when(title)
+            || tells_when(title) && (!is_failure(at) || title.text.contains("of memory"))
     };
     let is_asked = |at: usize| lines[at].text.ends_with(['?', '？']) && is_told(&at);
     sentences.iter().any(|&at| is_asked(at) || says(&lines[at], &["person"]))
@@ -87,7 +87,7 @@ fn tells_when(title: &Line) -> bool {
         !is_raised(title) || !opening.contains(['(', '=']) && opening.split(' ').count() > BARE_MESSAGE;
     let tells = |it: &Clause| it.has_any(&TROUBLES) && it.has_any(&LINKS) && it.has_any(&OCCASIONS);
     says_more
-        && (opening.contains("of memory") || opening.contains("oom"))
+        && (opening.contains("memory") || opening.contains("oom"))
         && clauses::seen(&opening).iter().any(tells)
 }
 

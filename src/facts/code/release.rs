@@ -88,7 +88,8 @@ impl Reader<'_> {
             || code.contains(&format!("{holder} is None"));
         let cut = if may_be_none { format!("if {holder} is not None: {cut}") } else { cut };
         let mut visits = self.record.visits.iter().filter(|visit| visit.span == kept.statement);
-        let is_sure = !(is_pair && self.hints.has_single_state || is_computed && unpacks)
+        let is_unclear = is_pair && self.hints.has_single_state || is_computed && unpacks;
+        let is_sure = !is_unclear
             && !["0", "0.", "0.0"].into_iter().any(starts)
             && visits.all(|visit| {
                 visit.in_loop.is_none_or(|at| at == kept.in_loop || self.record.loops[at].steps)

@@ -147,8 +147,9 @@ proptest! {
     ) {
         let networks = networks();
         let mut code = network.get(&networks).1.clone();
+        let value = regex::Regex::new(r"\b([0-9]+|x)\b").unwrap();
         for (place, word) in changes {
-            let values = regex::Regex::new(r"\b([0-9]+|x)\b").unwrap().find_iter(&code).map(|it| it.range()).collect::<Vec<_>>();
+            let values = value.find_iter(&code).map(|it| it.range()).collect::<Vec<_>>();
             code.replace_range(place.get(&values).clone(), WORDS[word]);
         }
         if let Some(rehearsal) = rehearsed(&code) {

@@ -6,10 +6,11 @@ use super::splice::Splice;
 use super::{Editor, Obstacle, config, unusual};
 use crate::config::{Format, Node};
 use crate::parse::words::{boolean, integers};
+use crate::place::file_name;
 use crate::settings::{Origin, Setting, names};
 use crate::site::Site;
-use crate::source::Span;
 use crate::source::record::{self, Stated};
+use crate::source::{Span, names_in};
 
 /// The facts that are not named like the one key that sets them: their keys, and their position from a list's end.
 const FACTS: [(&str, &[&str], usize); 5] = [
@@ -206,6 +207,7 @@ impl Editor<'_> {
     fn in_code(&self, target: &Target<'_>, is_default: bool) -> Option<Result<Vec<Splice>, Obstacle>> {
         let is_it = |it: &&record::Setting| {
             target.keys.contains(&it.key)
+                && self.has_run(it.span.listing)
                 && match &it.value {
                     Stated::Amount(amount) if amount.unknown.is_none() => {
                         it.is_default == is_default && target.had(&amount.factor.to_string())
@@ -224,6 +226,17 @@ impl Editor<'_> {
         own.retain(|it| it.is_used == is_used);
         let splices = own.iter().map(|setting| self.in_statement(target, setting));
         (!own.is_empty()).then(|| splices.collect())
+    }
+
+    /// A script that the failing one neither is nor names belongs to another job.
+    fn has_run(&self, listing: usize) -> bool {
+        let (listings, traced) = (&self.program.listings, &self.known.traced_listings);
+        let module = file_name(&listings[listing].name).trim_end_matches(".py");
+        let is_beside = |at: &usize| {
+            listings[*at].name == listings[listing].name
+                || names_in(&listings[*at].text).any(|name| name == module)
+        };
+        traced.is_empty() || listings[listing].is_imported || traced.iter().any(is_beside)
     }
 
     fn in_statement(&self, target: &Target<'_>, setting: &record::Setting) -> Result<Splice, Obstacle> {

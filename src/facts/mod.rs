@@ -37,6 +37,8 @@ pub struct Gathered {
     pub settings: Settings,
     pub used: setup::Used,
     pub sites: Sites,
+    /// The listings that the traceback goes through.
+    pub traced_listings: Vec<usize>,
     pub notes: Vec<String>,
     pub statements: Vec<Statement>,
     pub terms: Terms,
@@ -121,6 +123,11 @@ pub fn gather<'a>(
         settings,
         used,
         sites,
+        traced_listings: frames
+            .iter()
+            .flat_map(|frame| program.positions(frame))
+            .map(|(listing, _)| listing)
+            .collect(),
         notes,
         statements,
         terms,

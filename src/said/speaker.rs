@@ -128,7 +128,7 @@ fn has_phrase(text: &str) -> bool {
 }
 
 fn is_title(line: &Line) -> bool {
-    !line.text.starts_with("Traceback")
+    !["Traceback", "FAILED "].iter().any(|start| line.text.starts_with(start))
         && !line.text.contains('|')
         && may_be_written(line)
         && (!is_raised(line) || tells_when(line))
@@ -138,6 +138,7 @@ fn is_title(line: &Line) -> bool {
 fn is_raised(line: &Line) -> bool {
     let first = line.text.split_whitespace().next().unwrap_or_default();
     ["Error:", "ERROR:", "Exception", "Exception:"].iter().any(|end| first.ends_with(end))
+        || line.text.contains("FATAL ERROR:")
 }
 
 fn may_be_written(line: &Line) -> bool {

@@ -104,11 +104,16 @@ fn a_word_is_not_taken_for_another_of_its_stem_or_spelling() {
 #[test]
 fn no_known_message_is_the_asker_speaking() {
     let table: toml::Table = include_str!("../../rules/tables/signatures.toml").parse().unwrap();
-    for signature in table["signature"].as_array().unwrap() {
-        for example in signature["examples"].as_array().unwrap().iter().filter_map(toml::Value::as_str) {
-            assert!(said(example).iter().all(|it| !it.starts_with("fails.")), "{example}");
-        }
-    }
+    let examples =
+        table["signature"].as_array().unwrap().iter().flat_map(|it| it["examples"].as_array().unwrap());
+    let is_misread = |example: &&str| said(example).iter().any(|it| it.starts_with("fails."));
+    assert_eq!(Vec::from_iter(examples.filter_map(toml::Value::as_str).filter(is_misread)), [""; 0]);
+    assert_eq!(
+        said(
+            "FATAL ERROR: heap limit reached - JavaScript heap out of memory\nnpm ERR! see the log of this run for more"
+        ),
+        [""; 0]
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! From the winning settings to facts: the batch, the GPUs, the precision and the remedies in use.
 
-use super::{Found, Setting, Settings, inputs, names, platform, strongest};
+use super::{Found, Origin, Setting, Settings, inputs, names, platform, strongest};
 use crate::fact::{Facts, Value, spec};
 use crate::libraries;
 use crate::parse::words::{boolean, contains_any, integers};
@@ -230,8 +230,12 @@ fn remedies(settings: &Settings, facts: &mut Facts) {
         name if name.contains("lora") || name.contains("lycoris") => Some(true),
         name => boolean(name).filter(|&on| on || name != "none" && name != "null"),
     };
-    // Dumps list a rank even when no adapter is used; a command line does not.
-    let ranked = settings.candidates("lora_rank").into_iter().find(|it| it.spelling.starts_with("--"));
+    // Dumps list a rank even when no adapter is used. A command line does not, nor a configuration that has no switch.
+    let is_meant = |it: &&Setting| {
+        it.spelling.starts_with("--")
+            || it.origin == Origin::Configured && settings.candidates("lora").is_empty()
+    };
+    let ranked = settings.candidates("lora_rank").into_iter().find(is_meant);
     let ranked = ranked.and_then(|setting| Some((whole(&setting.value)? > 0, setting)));
     let resumes = |value: &str| {
         boolean(value).or(Some(!value.is_empty()).filter(|_| !matches!(value, "auto" | "allow")))

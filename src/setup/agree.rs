@@ -86,7 +86,7 @@ pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, setting
     let disputes: Vec<_> = disputes.into_iter().take(MOST_DISPUTES).map(|(_, text)| text).collect();
     match (&names[..], disputes.join("; ")) {
         ([name], _) if is_searched && is_used && disputes.is_empty() && !name.is_empty() => {
-            files.note(format!("The log shows no command, so the settings are taken from {name}."));
+            files.note(format!("No command was seen, so the settings are taken from {name}."));
         }
         (_, disputes) if disputes.is_empty() => {}
         ([_], disputes) => {

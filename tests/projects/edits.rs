@@ -368,3 +368,14 @@ fn an_option_that_the_library_presumes_is_added() {
     let call = "from transformers import TrainingArguments\nTrainingArguments('out')\n";
     fixes(r#""adafactor""#, &[("train.py", call)], &[("train.py", "'out'", "'out', optim=\"adafactor\"")]);
 }
+
+#[test]
+fn another_jobs_script_is_left_alone() {
+    let code = "train_loader = DataLoader(data, batch_size=32)\n";
+    let folder = project(BATCH, &[("train.py", code), ("other.py", code)]);
+    folder.run("crash.log --source train.py --source other.py --fix");
+    assert_eq!(
+        [read(&folder, "train.py"), read(&folder, "other.py")],
+        [code.replace("32", "8"), code.into()]
+    );
+}

@@ -146,6 +146,15 @@ fn each_librarys_layout_is_known() {
 }
 
 #[test]
+fn a_rank_means_adapters_unless_a_switch_says_otherwise() {
+    for (text, expected) in
+        [("lora_rank: 8\n", "uses.lora=true"), ("lora_r: 8\nuse_peft: false\n", "uses.lora=false")]
+    {
+        Folder::of(&[("a.yaml", text)]).has("crash.log a.yaml", expected);
+    }
+}
+
+#[test]
 fn what_cannot_be_read_gets_a_note_and_the_rest_a_diagnosis() {
     let bomb: String =
         (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{}, ", n - 1).repeat(9))).collect();

@@ -73,7 +73,7 @@ impl Reader<'_> {
                 }
                 (false, false) => self.suffixed(kept.span, ".detach()"),
             };
-            let is_sure = !kept.is_trained_through && !self.hints.has_lstm;
+            let is_sure = !kept.is_trained_through && !unpacks && !self.hints.has_lstm;
             return if is_sure { detached } else { Change::Unsure(detached.into(), STATE) };
         }
         let is_pair = self.hints.has_lstm && !statement.starts_with('(') && !statement.contains(", (");

@@ -169,7 +169,8 @@ fn state_that_lasts_for_one_sequence_is_no_sure_fault() {
     let decodes = |header: &str| format!("model.eval()\nh = start()\n{header}:\n    out, h = model(word, h)");
     let [bounded, endless, by_batch] =
         ["for t in range(length)", "while True", "for word in test_loader"].map(decodes);
-    expect("code.carries_state", "", &[&endless, &by_batch], &[&bounded]);
+    let until_done = format!("{endless}\n    if out is None:\n        break");
+    expect("code.carries_state", "", &[&endless, &by_batch], &[&bounded, &until_done]);
     expect("code.may_keep_graph", "", &[&bounded], &[]);
     let module = "class Cell(nn.Module):\n    def forward(self, x):\n        out, self.h = self.rnn(x, self.h)\n        return out\n";
     let [resets, initialises] =

@@ -92,7 +92,9 @@ impl<'a> Tracer<'a> {
             Form::While(repeat) => {
                 let is_endless =
                     repeat.test.is_boolean_literal_expr() || repeat.test.is_number_literal_expr();
-                Course { is_endless, ..Course::default() }
+                // Decoding ends by a `break`, after one sequence.
+                let breaks = names::in_text(self.source(repeat)).any(|name| name == "break");
+                Course { is_endless: is_endless && !breaks, ..Course::default() }
             }
             Form::Comprehension(clause, element) => {
                 let builds = self

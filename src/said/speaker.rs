@@ -134,10 +134,11 @@ fn is_title(line: &Line) -> bool {
         && (!is_raised(line) || tells_when(line))
 }
 
-/// Whether it begins with the name of an exception.
+/// Whether it begins with the name of an exception, or is a runtime's or a test runner's verdict.
 fn is_raised(line: &Line) -> bool {
     let first = line.text.split_whitespace().next().unwrap_or_default();
     ["Error:", "ERROR:", "Exception", "Exception:"].iter().any(|end| first.ends_with(end))
+        || first == "FAILED"
         || line.text.contains("FATAL ERROR:")
 }
 

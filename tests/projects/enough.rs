@@ -57,3 +57,15 @@ fn without_a_model_of_the_step_nothing_is_left_out() {
     folder.write("sft.yaml", CONFIG.replace("meta-llama/Llama-2-7b-hf", "./mine"));
     assert_eq!(fixes(&folder, "--fact capacity=8GiB").len(), 4);
 }
+
+#[test]
+fn a_model_that_cannot_be_trained_whole_gets_adapters_and_a_batch_that_suits_them() {
+    let config = "model_name_or_path: meta-llama/Meta-Llama-3-8B\nstage: sft\nfinetuning_type: full\ncutoff_len: 4096\n\
+                  per_device_train_batch_size: 8\nbf16: true\n";
+    let report = Folder::of(&[("sft.yaml", config)]).json("check sft.yaml --fact capacity=24GiB");
+    let first = report["risks"][0]["fixes"][0]["text"].as_str().unwrap();
+    assert!(
+        first.starts_with("Only together") && first.contains("4 bits") && first.contains("8 → 1"),
+        "{first}"
+    );
+}

@@ -19,6 +19,11 @@ pub fn edited(bytes: &[u8], edits: &[&Edit]) -> Option<Vec<u8>> {
         let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
         return Some(mark.iter().copied().chain(text.encode_utf16().flat_map(order)).collect());
     }
+    if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
+        let swap =
+            |bytes: &[u8], old, new| Vec::from_iter(bytes.iter().map(|&it| if it == old { new } else { it }));
+        return Some(swap(&edited(&swap(bytes, b'\r', b'\n'), edits)?, b'\n', b'\r'));
+    }
     let mut edits = edits.to_vec();
     // From the end, since an edit may add lines.
     edits.sort_by_key(|edit| std::cmp::Reverse((edit.cell, edit.line)));

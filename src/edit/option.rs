@@ -256,7 +256,10 @@ impl Editor<'_> {
         match literal {
             Some(splice) if !setting.is_default || self.had_default(target) => Ok(splice),
             _ if is_expression && (is_evaluation || !setting.is_default) => {
-                Ok(Splice::replace(&site, &target.value.to_string()))
+                let of_training = self
+                    .training_expression(target)
+                    .filter(|it| is_evaluation && site.written().contains(it));
+                Ok(Splice::replace(&site, of_training.unwrap_or(&target.value.to_string())))
             }
             Some(splice) => Err(format!(
                 "{} is only the default of the {}; name the launch script, or start the job with `whyoom run`",
@@ -265,6 +268,14 @@ impl Editor<'_> {
             )),
             None => Err(unusual(&site.place())),
         }
+    }
+
+    /// How the code writes the training batch, if that is the value wanted. Unlike a number, it follows the options.
+    fn training_expression(&self, target: &Target<'_>) -> Option<&str> {
+        let is_wanted = *target.value == Literal::Count(self.known.facts.number("batch")? as u64);
+        let mut used =
+            self.program.record.settings.iter().filter(|it| it.key.starts_with("batch") && it.is_used);
+        used.next().filter(|_| is_wanted).map(|it| self.program.text(it.span))
     }
 
     fn gives_training_batch(&self, literal: Span) -> bool {

@@ -39,8 +39,9 @@ fn said(output: &Output) -> String {
 #[test]
 fn a_file_keeps_its_encoding_and_line_ends_by_either_way() {
     let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let forms: [fn(&str) -> Vec<u8>; 5] = [
+    let forms: [fn(&str) -> Vec<u8>; 6] = [
         |text| text.into(),
+        |text| text.replace('\n', "\r").into(),
         |text| text.replace('\n', "\r\n").into(),
         |text| format!("\u{feff}{text}\n").into(),
         |text| text.chars().map(|latin| latin as u8).collect(),
@@ -52,7 +53,7 @@ fn a_file_keeps_its_encoding_and_line_ends_by_either_way() {
         folder.write(NAME, saved(CONFIG));
         let patch = whyoom(&folder, &["--diff"]);
         assert_eq!(fs::read(&path).unwrap(), saved(CONFIG));
-        if index < 4 {
+        if index < 5 {
             folder.write(".patch", &patch.stdout);
             let git = Command::new("git").args(["apply", ".patch"]).current_dir(&folder.0).output().unwrap();
             assert_eq!(fs::read(&path).unwrap(), saved(FIXED), "{}", said(&git));

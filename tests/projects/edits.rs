@@ -106,6 +106,7 @@ fn the_evaluation_batch_leaves_the_training_batch_alone() {
     let edit = r#""eval_batch = 8""#;
     let code = "SIZE = 32\ntrain_loader = DataLoader(a, batch_size=SIZE)\nval_loader = DataLoader(b, batch_size=SIZE * 4)\n";
     fixes(edit, &[("train.py", code)], &[("train.py", "SIZE * 4", "8")]);
+    fixes(r#""eval_batch = 32""#, &[("train.py", code)], &[("train.py", "SIZE * 4", "SIZE")]);
     let script = "B=32\npython train.py --per_device_train_batch_size $B --per_device_eval_batch_size $B\n";
     refuses(edit, &[("train.py", PARSED), ("run.sh", script)], "the training batch too");
 }

@@ -58,7 +58,8 @@ JOBS = {
     "kept graph": (TRAINING + "    scores += model(images.cuda()).mean()\n", 16),
     "evaluation with autograd": (
         "model.eval()\nval_loader = DataLoader(Pictures(), batch_size=args.batch_size)\nfound = []\n"
-        "for images, labels in val_loader:\n    found.append(model(images.cuda()))\nprint(torch.cat(found).shape)\n",
+        "for images, labels in val_loader:\n    found.append(model(images.cuda()))\n"
+        "print(torch.cat(found).shape)\n",
         16,
     ),
 }
@@ -137,7 +138,7 @@ model = Attention().to(device)
 optimizer = torch.optim.Adam(model.parameters())
 """
 PRINT = "print(f'{float(result):.9f}', [f'{float(p.sum()):.9f}' for p in model.parameters()])\n"
-# Each kind of edit that is said to give the same result, or to keep the effective batch, with code that needs it.
+# Each kind of edit that keeps the result or the effective batch, with code that needs it.
 EDITS = {
     "evaluation batch": ('"eval_batch = 5"', EVALUATION),
     "accumulation": ('"batch = 8", "accumulation = 3"', STEP),
@@ -146,7 +147,8 @@ EDITS = {
         "for epoch in range(2):\n"
         + textwrap.indent(STEP.replace("    optimizer.zero_grad()\n", ""), "    ").replace(
             "optimizer.step()\n",
-            "nn.utils.clip_grad_norm_(model.parameters(), 0.1)\n        optimizer.step()\n        model.zero_grad()\n",
+            "nn.utils.clip_grad_norm_(model.parameters(), 0.1)\n"
+            "        optimizer.step()\n        model.zero_grad()\n",
         ),
     ),
     "accumulation, drawing batches": (
@@ -154,18 +156,27 @@ EDITS = {
         "batches = iter(train_loader)\n"
         + STEP.replace("for x, y in train_loader:", "for step in range(3):\n    x, y = next(batches)"),
     ),
-    "summed loss": ('"code.keeps_loss_after_backward"', STEP + "    result += loss\nresult = result.item()\n"),
+    "summed loss": (
+        '"code.keeps_loss_after_backward"',
+        STEP + "    result += loss\nresult = result.item()\n",
+    ),
     "listed loss": (
         '"code.keeps_loss_after_backward"',
         "losses = []\n" + STEP + "    losses.append(loss)\nresult = torch.stack(losses).mean()\n",
     ),
-    "summed metric": ('"code.keeps_unvisited_graph"', STEP + "    result += model(x.to(device)).mean() * 2\n"),
+    "summed metric": (
+        '"code.keeps_unvisited_graph"',
+        STEP + "    result += model(x.to(device)).mean() * 2\n",
+    ),
     "running mean": (
         '"code.carries_state"',
         STEP + "    result = 0.9 * result + 0.1 * model(x.to(device)).mean()\n",
     ),
     "no_grad": ('"code.eval_without_no_grad"', EVALUATION),
-    "collected outputs": ('"code.collects_predictions"', "with torch.no_grad():\n" + textwrap.indent(EVALUATION, "    ")),
+    "collected outputs": (
+        '"code.collects_predictions"',
+        "with torch.no_grad():\n" + textwrap.indent(EVALUATION, "    "),
+    ),
     "map_location": (
         '"code.load_without_map_location"',
         "torch.save(model.state_dict(), 'last.pt')\nmodel.load_state_dict(torch.load('last.pt'))\n" + STEP,

@@ -12,6 +12,8 @@ const LEAST_HEADER: usize = 14;
 const COUNTERS: [&str; 7] = ["epoch", "step", "iter", "iteration", "fold", "trial", "episode"];
 const MESSAGE_ENDS: [&str; 5] =
     [" PYTORCH_CUDA_ALLOC_CONF", "-variables)", "-alloc-conf)", " cached)", " by PyTorch)"];
+/// Sentences that go on with the message, although they may seem to follow it.
+const MESSAGE_SEQUELS: [&str; 2] = ["If reserved", "See documentation"];
 
 pub fn unfold(lines: Vec<Line>) -> Vec<Line> {
     if lines.first().zip(lines.last()).is_none_or(|(first, last)| first.place != last.place) {
@@ -55,7 +57,11 @@ fn starts(text: &str, most: usize) -> Vec<usize> {
             !is_in_header && gap.counter().is_some_and(|name| name == *counter.get_or_insert(name));
         let is_start =
             header > 0 || opens_progress || gap.opens_record() && !is_in_header || gap.parts_blocks();
-        if is_start && at > 0 && starts.len() < most {
+        if is_start
+            && at > 0
+            && !MESSAGE_SEQUELS.iter().any(|it| gap.rest.starts_with(it))
+            && starts.len() < most
+        {
             starts.push(at);
         }
     }
@@ -101,7 +107,7 @@ impl<'t> Gap<'t> {
 
     /// A fence, a table's row, a paragraph, or the end of an allocator's message.
     fn parts_blocks(&self) -> bool {
-        let Self { lead, previous, word, rest } = *self;
+        let Self { lead, previous, word, .. } = *self;
         let is_rule = |word: &str| ["+--", "|==", "|--"].iter().any(|edge| word.starts_with(edge));
         [word, previous].iter().any(|word| word.starts_with("```") || is_rule(word))
             || lead.ends_with("| ") && word == "|"
@@ -112,6 +118,5 @@ impl<'t> Gap<'t> {
                 && previous.ends_with(char::is_lowercase)
                 && word.starts_with(char::is_uppercase)
             || MESSAGE_ENDS.iter().any(|end| lead.trim_end().ends_with(end))
-                && !rest.starts_with("If reserved")
     }
 }

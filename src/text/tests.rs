@@ -115,6 +115,19 @@ fn an_input_on_one_line_is_cut_where_its_lines_began() {
 }
 
 #[test]
+fn a_message_that_stands_alone_is_not_cut() {
+    for fixture in ["byte_encoder", "house_prices"] {
+        let log = std::fs::read_to_string(format!(
+            "{}/fixtures/captured/{fixture}.log",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap();
+        let message = log.lines().find(|line| line.contains("Tried to allocate")).unwrap();
+        assert_eq!(texts(message), [message]);
+    }
+}
+
+#[test]
 fn a_mark_on_every_line_makes_none_a_loggers() {
     let lines = Document::plain("log", "web-1  | hello there\nweb-1  | INFO:root:bye\n").lines;
     assert_eq!([&lines[0].prefix, &lines[1].prefix], ["", "INFO:root:"]);

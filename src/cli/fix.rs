@@ -30,7 +30,7 @@ struct Edited {
 pub fn first_cause(report: &Report, files: &[PathBuf], settings: &Settings) -> Result<(), CliError> {
     let incident = report.incidents.first();
     let causes = incident.map_or(&report.risks, |incident| &incident.causes);
-    let log = incident.and_then(|it| it.events.get(it.primary_event)).map(|event| Path::new(&event.file));
+    let log = incident.and_then(words::primary).map(|event| Path::new(&event.file));
     offer(&causes[..causes.len().min(1)], log, files, settings)
 }
 

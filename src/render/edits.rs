@@ -17,8 +17,7 @@ pub fn remainder(fix: &Fix) -> Option<String> {
 
 /// As in "run.sh:5".
 pub fn place(edit: &Edit) -> String {
-    let (file, cell, line) = (edit.file.as_str().into(), edit.cell, edit.line);
-    crate::place::Place { file, cell, line }.to_string()
+    super::words::place(&edit.file, edit.cell, edit.line)
 }
 
 /// As in "run.sh:5 and 4 lines of engine.py".

@@ -245,19 +245,7 @@ impl<'a> Interpreter<'a> {
 
     fn arithmetic(&mut self, operator: Operator, [left, right]: &[Value<'a>; 2]) -> Option<Value<'a>> {
         if let Some((a, b)) = left.number().zip(right.number()) {
-            let result = match operator {
-                Operator::Add => a + b,
-                Operator::Sub => a - b,
-                Operator::Mult => a * b,
-                Operator::Div => a / b,
-                Operator::FloorDiv => (a / b).floor(),
-                Operator::Mod => a - b * (a / b).floor(),
-                Operator::Pow => a.powf(b),
-                Operator::LShift => a * b.exp2(),
-                Operator::RShift => (a / b.exp2()).floor(),
-                _ => return None,
-            };
-            return result.is_finite().then_some(Value::Number(result));
+            return crate::source::fold(operator, a, b).map(Value::Number);
         }
         let items = match operator {
             Operator::Add if left.text().is_some() => return text(&[left.text()?, right.text()?].concat()),

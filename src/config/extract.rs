@@ -39,9 +39,8 @@ pub fn entries(tree: &Node, origin: Origin, tools: &[&str]) -> Vec<Entry> {
 pub fn choose(entries: Vec<Entry>) -> Vec<Vec<Setting>> {
     let mut by_key: IndexMap<(&str, String), Vec<Entry>> = IndexMap::new();
     for entry in entries {
-        // A job may use any number of tools.
-        let tool = if entry.setting.key == TOOL { entry.setting.value.clone() } else { String::new() };
-        by_key.entry((entry.setting.key, tool)).or_default().push(entry);
+        let (key, tool) = entry.setting.slot();
+        by_key.entry((key, tool.to_owned())).or_default().push(entry);
     }
     let standing = |entry: &Entry| {
         let within = match entry.setting.key {
@@ -155,12 +154,9 @@ impl<'a> Walk<'a> {
         let Some(value) = written(node) else { return };
         let for_evaluation = name.for_evaluation
             || self.path.split_last().is_some_and(|(_, it)| it.iter().any(|key| names_evaluation(key)));
-        let key = match name.key {
-            "batch" | "batch_per_gpu" | "eval_batch" if for_evaluation => "eval_batch",
-            _ if for_evaluation => return,
-            key => key,
-        };
-        self.add(key, name.rank, value, node, spelling);
+        if let Some(key) = (Name { for_evaluation, ..name }).own_key() {
+            self.add(key, name.rank, value, node, spelling);
+        }
     }
 
     /// What the current path stands for: by a layout, by its last key, or by that and its section together.

@@ -7,8 +7,9 @@ use std::sync::{Arc, OnceLock};
 
 use super::layout::LAYOUTS;
 use super::tree::Fault;
-use super::{Node, Text, json, pickled, python, toml, yaml};
+use super::{Node, json, pickled, python, toml, yaml};
 use crate::place::file_name;
+use crate::site::Text;
 use crate::toml_hint::paste_hint;
 use crate::{scan, size};
 

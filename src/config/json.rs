@@ -7,7 +7,8 @@ use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions};
 
 use super::tree::{Budget, Fault};
-use super::{Map, Node, Text, Value};
+use super::{Map, Node, Value};
+use crate::site::Text;
 
 pub fn parse(text: &Arc<Text>) -> Result<Node, Fault> {
     let options = ParseOptions { allow_missing_commas: false, ..ParseOptions::default() };

@@ -17,7 +17,6 @@ mod toml;
 mod tree;
 mod yaml;
 
-pub use crate::site::{Site, Text};
 pub use file::{File, Format, MAX_BYTES};
 pub use interpolate::interpolated;
 pub use project::Project;

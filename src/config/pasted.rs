@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
-use super::{Format, Node, Text, extract, interpolated, layout};
+use super::{Format, Node, extract, interpolated, layout};
 use crate::settings::{Origin, Setting};
+use crate::site::Text;
 use crate::text::{Label, Line};
 
 /// How far a block may reach from a setting in it, how many lines of one log are parsed, and around how many

@@ -6,7 +6,8 @@ use ruff_python_ast::{Expr, Number, Stmt, UnaryOp};
 use ruff_text_size::Ranged;
 
 use super::tree::{Budget, Fault};
-use super::{Map, Node, Text, Value};
+use super::{Map, Node, Value};
+use crate::site::Text;
 use crate::source;
 
 /// Names for the configuration as a whole, as in `config.batch_size = 8`.

@@ -103,7 +103,10 @@ pub fn drop_superseded<T>(members: &mut Vec<T>, path: impl Fn(&T) -> &str) {
     for (name, step) in members.iter().map(version) {
         latest.entry(name).and_modify(|last: &mut u64| *last = step.max(*last)).or_insert(step);
     }
-    members.retain(|member| latest[&version(member).0] == version(member).1);
+    members.retain(|member| {
+        let (name, step) = version(member);
+        latest[&name] == step
+    });
 }
 
 /// Whether a path within a folder is that of a log at its top.

@@ -6,7 +6,8 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::tree::{Budget, Fault};
-use super::{Node, Text, Value};
+use super::{Node, Value};
+use crate::site::Text;
 
 pub fn parse(text: &Arc<Text>) -> Result<Node, Fault> {
     let table = DeTable::parse(&text.content).map_err(|error| Fault {

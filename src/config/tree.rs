@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use super::Site;
 use crate::settings::names::plain;
+use crate::site::Site;
 
 /// `docs/projects.md` states these for users.
 pub const MAX_DEPTH: usize = 64;
@@ -169,9 +169,8 @@ impl Node {
                 for (key, node) in *theirs {
                     // `--batch-size` sets `batch_size`.
                     let namesake = || {
-                        node.option.as_ref().and_then(|_| {
-                            own.keys().take(MAX_NAMESAKES).position(|it| plain(it) == plain(&key))
-                        })
+                        let wanted = node.option.as_ref().map(|_| plain(&key))?;
+                        own.keys().take(MAX_NAMESAKES).position(|it| plain(it) == wanted)
                     };
                     match own.get_index_of(&key).or_else(namesake) {
                         Some(index) => own[index].merge(node),

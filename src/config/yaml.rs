@@ -6,7 +6,8 @@ use std::sync::Arc;
 use granit_parser::{Event, Marker, Parser, ScalarStyle};
 
 use super::tree::{Budget, Fault};
-use super::{Map, Node, Text, Value};
+use super::{Map, Node, Value};
+use crate::site::Text;
 
 /// A collection that has not ended yet.
 struct Open {

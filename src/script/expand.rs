@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::lex::{continuation, group_end};
 use super::{Word, arithmetic};
-use crate::config::Text;
 use crate::parse::words::{is_word_byte, words};
+use crate::site::Text;
 
 /// How deeply defaults may nest.
 const MAX_DEPTH: usize = 8;

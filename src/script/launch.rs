@@ -5,10 +5,11 @@ use std::sync::{Arc, LazyLock};
 use serde::Deserialize;
 
 use super::Word;
-use crate::config::{Format, Site, Text, UNKNOWN};
+use crate::config::{Format, UNKNOWN};
 use crate::libraries::{self, LIBRARIES, Statement};
 use crate::place::{Place, file_name};
 use crate::settings::{Origin, Setting};
+use crate::site::{Site, Text};
 use crate::table::table;
 
 /// The table explains each field.
@@ -111,16 +112,16 @@ pub fn split(typed: Vec<Word>) -> Option<(Vec<Word>, Start, Vec<Word>)> {
     let is_file = matches!(Format::of_name(first), Some(Format::Python | Format::Shell));
     (starts_job(first) || is_file || first.ends_with(UNKNOWN)).then_some(())?;
     let mut words = unquoted(typed);
+    let python = words.iter().position(|word| runs_python(&word.text));
     let (at, start) = words.iter().enumerate().find_map(|(at, word)| {
         let before = at.checked_sub(1).map_or("", |before| &words[before].text);
-        let in_python = || words[..at].iter().any(|word| runs_python(&word.text));
         let program = match Format::of_name(&word.text) {
             _ if word.text.starts_with('-') || word.text.contains('=') => return None,
             Some(Format::Shell) => return Some((at, Start::Script(word.clone()))),
             Some(Format::Python) => Program::Python(word.text.clone()),
             _ if matches!(before, "-m" | "--module")
                 && !TABLE.modules.contains(&&*word.text)
-                && in_python() =>
+                && python.is_some_and(|python| python < at) =>
             {
                 Program::Python(word.text.replace('.', "/"))
             }

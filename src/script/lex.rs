@@ -55,7 +55,7 @@ pub fn statements(script: &str) -> Vec<Statement> {
                     all.push(std::mem::take(&mut current));
                 }
                 current.is_conditional |= is_double;
-                for mark in documents.extract_if(.., |_| byte == b'\n') {
+                for mark in documents.drain(..if byte == b'\n' { documents.len() } else { 0 }) {
                     let mut lines = script[at..].split_inclusive('\n');
                     while let Some(line) = lines.next().inspect(|line| at += line.len())
                         && line.trim() != mark

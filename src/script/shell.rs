@@ -9,8 +9,8 @@ use super::Word;
 use super::expand::{Expander, Scope};
 use super::launch::{self, Launch, Start};
 use super::lex::{Statement, statements};
-use crate::config::{Site, Text};
 use crate::parse::words::is_word_byte;
+use crate::site::{Site, Text};
 
 /// The work that one script and those that it calls may take, in bytes of words.
 const BUDGET: usize = 16 << 20;

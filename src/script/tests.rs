@@ -1,5 +1,5 @@
 use super::*;
-use crate::config::Text;
+use crate::site::Text;
 
 /// Each launch as its program and arguments, with `?` for what is unknown and `~` behind a guess.
 fn read(script: &str) -> Vec<String> {
@@ -97,5 +97,12 @@ fn endless_work_is_refused() {
         [&doubling, &nested, "f() { f; f; }\nf", &("if a; then ".repeat(5000) + &"fi; ".repeat(5000))]
     {
         assert_eq!(read(script), ["refused"]);
+    }
+}
+
+#[test]
+fn a_long_line_is_read_once() {
+    for line in ["<<a;".repeat(400_000), format!("srun {}", "-m a ".repeat(40_000))] {
+        assert_eq!(read(&format!("python t.py\n{line}")), ["t.py"]);
     }
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use crate::config::{Site, UNKNOWN};
+use crate::config::UNKNOWN;
+use crate::site::Site;
 
 #[derive(Debug, Clone, Default)]
 pub struct Word {

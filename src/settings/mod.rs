@@ -71,6 +71,11 @@ impl Setting {
         }
     }
 
+    /// What two settings share if one of them must give way. A job may use any number of tools.
+    pub fn slot(&self) -> (&'static str, &str) {
+        (self.key, if self.key == TOOL { &self.value } else { "" })
+    }
+
     /// The same, as what counts only if no name in the table states it.
     pub fn implied(self) -> Self {
         Self { rank: usize::MAX, ..self }

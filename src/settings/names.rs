@@ -41,6 +41,17 @@ pub struct Name {
     pub for_evaluation: bool,
 }
 
+impl Name {
+    /// The key that it sets. Of the evaluation's settings only the batch has one.
+    pub fn own_key(self) -> Option<&'static str> {
+        match self.key {
+            key if !self.for_evaluation => Some(key),
+            "batch" | "batch_per_gpu" | "eval_batch" => Some("eval_batch"),
+            _ => None,
+        }
+    }
+}
+
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| table!("options"));
 
 static NAMES: LazyLock<FxHashMap<String, Name>> = LazyLock::new(|| {

@@ -72,7 +72,7 @@ fn batches(settings: &Settings, facts: &mut Facts) {
     let sizes =
         of_evaluation.filter(|it| it.for_evaluation).filter_map(|it| Some((positive(&it.value)?, it)));
     let largest =
-        sizes.max_by_key(|&(size, it)| (it.origin, it.is_applied || it.origin > super::Origin::Code, size));
+        sizes.max_by_key(|&(size, it)| (it.origin, it.is_applied || it.origin > Origin::Code, size));
     let evaluation = strongest([settings.best("eval_batch", positive), largest]);
     // Code that computes one batch from the other does so whatever the run's batch was.
     if let Some((ratio, setting)) = settings.best("eval_ratio", |ratio| ratio.parse::<f64>().ok())

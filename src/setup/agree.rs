@@ -9,7 +9,7 @@ use super::files::{Files, shown};
 use crate::fact::Cite;
 use crate::parse::words::integers;
 use crate::settings::names::plain;
-use crate::settings::{Origin, Setting, Settings, TOOL};
+use crate::settings::{Origin, Setting, Settings};
 
 /// The keys that tell one run from another, and that the user should hear of if they stay unknown.
 const TELLING: [&str; 8] =
@@ -49,11 +49,7 @@ pub fn record(mut candidates: Vec<Candidate>, context: &Context<'_, '_>, setting
 
     let mut by_key: IndexMap<(&str, &str), Vec<&Vec<Setting>>> = IndexMap::new();
     for values in candidates.iter().flat_map(|candidate| &candidate.settings) {
-        let first = &values[0];
-        by_key
-            .entry((first.key, if first.key == TOOL { &first.value } else { "" }))
-            .or_default()
-            .push(values);
+        by_key.entry(values[0].slot()).or_default().push(values);
     }
     let (mut disputes, mut is_used) = (Vec::new(), false);
     for ((key, _), values) in by_key {

@@ -14,9 +14,13 @@ use crate::libraries::LIBRARIES;
 use crate::place::file_name;
 use crate::script::{Launch, Program, Word};
 use crate::settings::{Origin, Setting, TOOL};
+use crate::site::Site;
 
 /// Where nothing names the configuration, a project with more than this is not searched.
 const MAX_LOOSE: usize = 64;
+/// Hydra's own flags, which choose the primary configuration.
+const HYDRA_PATH: [&str; 4] = ["config-path", "cp", "config-dir", "cd"];
+const HYDRA_NAME: [&str; 2] = ["config-name", "cn"];
 
 pub struct Context<'c, 'a> {
     pub files: &'c Files<'a>,
@@ -45,12 +49,10 @@ struct Gathering<'c, 'a> {
 
 impl<'a> Context<'_, 'a> {
     pub fn candidates(&self) -> Vec<Candidate> {
-        let launches: Vec<_> = self.commands.launches.iter().map(Some).collect();
-        let all = |launches: &[Option<&Launch>]| {
-            launches.iter().flat_map(|launch| self.variants(*launch)).collect::<Vec<_>>()
-        };
-        let found = if launches.len() > 1 { self.files.quietly(|| all(&launches)) } else { all(&launches) };
-        if found.is_empty() { all(&[None]) } else { found }
+        let launches = &self.commands.launches;
+        let all = || Vec::from_iter(launches.iter().flat_map(|launch| self.variants(Some(launch))));
+        let found = if launches.len() > 1 { self.files.quietly(all) } else { all() };
+        if found.is_empty() { self.variants(None) } else { found }
     }
 
     /// A launch's one candidate or, if nothing says which configuration it loads, one for each that it might.
@@ -172,9 +174,7 @@ impl<'a> Context<'_, 'a> {
         });
         let mut settings = extract::choose(layered.collect());
         for setting in launch.into_iter().flat_map(asked_for) {
-            settings.retain(|values| {
-                values[0].key != setting.key || setting.key == TOOL && values[0].value != setting.value
-            });
+            settings.retain(|values| values[0].slot() != setting.slot());
             settings.push(vec![setting]);
         }
         let place = launch.map(|launch| launch.place().to_string());
@@ -204,8 +204,8 @@ impl<'a> Context<'_, 'a> {
         }
         let Some([file, path, name]) = self.code.hydra.first().or(started.hydra.first()) else { return };
         let options = &gathering.options;
-        let path = options.get(&["configpath", "cp", "configdir", "cd"]).unwrap_or(path);
-        let name = options.get(&["configname", "cn"]).unwrap_or(name);
+        let path = options.get(&HYDRA_PATH).unwrap_or(path);
+        let name = options.get(&HYDRA_NAME).unwrap_or(name);
         let name = format!("{path}/{}.yaml", name.trim_end_matches(".yaml"));
         let Some(primary) = self.files.find(name.trim_start_matches('/'), &[folder(file)]) else { return };
         if gathering.main.is_none()
@@ -214,15 +214,11 @@ impl<'a> Context<'_, 'a> {
                     .named()
                     .all(|named| !named.tree().is_ok_and(hydra::has_defaults) || named.path == primary.path))
         {
-            gathering.options.set.retain(|it| {
-                !["config-path", "cp", "config-dir", "cd", "config-name", "cn"].contains(&&*it.name)
-            });
-            gathering.main = hydra::compose(
-                &mut gathering.composer,
-                primary,
-                folder(&primary.path),
-                &mut gathering.options.set,
-            );
+            gathering
+                .options
+                .set
+                .retain(|it| !HYDRA_PATH.iter().chain(&HYDRA_NAME).any(|own| *own == it.name));
+            gathering.main = hydra::compose(&mut gathering.composer, primary, &mut gathering.options.set);
             let is_vouched = launch.is_some() || self.named().any(|named| named.path == primary.path);
             gathering.main.iter_mut().filter(|_| !is_vouched).for_each(Node::presume);
             gathering.names_one = true;
@@ -346,7 +342,7 @@ impl<'a> Gathering<'_, 'a> {
 /// What a command shows besides its options: its resources, its launcher and its library.
 fn asked_for(launch: &Launch) -> Vec<Setting> {
     let mut settings = launch.resources();
-    let stated = |key, value: &str, site: Option<crate::config::Site>| {
+    let stated = |key, value: &str, site: Option<Site>| {
         Some(Setting::new(key, value, Origin::Configured, site?.cite()))
     };
     if let Some(launcher) = launch.launcher.first() {

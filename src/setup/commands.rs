@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::files::{Files, folder, parts};
-use crate::config::{File, Format, Text, UNKNOWN};
+use crate::config::{File, Format, UNKNOWN};
 use crate::incident::Scene;
 use crate::libraries::LIBRARIES;
 use crate::parse::traceback::Frame;
@@ -12,6 +12,7 @@ use crate::parse::words::{Stems, contains_any};
 use crate::place::file_name;
 use crate::script::{self, Caller, Launch, Program};
 use crate::settings::Settings;
+use crate::site::Text;
 use crate::text::{Label, Line};
 
 /// `docs/projects.md` states these for users.
@@ -121,9 +122,14 @@ pub fn find(
     }
 }
 
+/// The parts of a frame's path as a command names them: a package runs as its `__main__.py`.
+fn module_path(frame: &Frame) -> Vec<&str> {
+    parts(frame.file.trim_end_matches(".py").trim_end_matches("__main__"))
+}
+
 /// Whether a frame lies in the program.
 pub fn runs(program: &Program, frame: &Frame) -> bool {
-    let own = parts(frame.file.trim_end_matches(".py").trim_end_matches("__main__"));
+    let own = module_path(frame);
     match program {
         Program::Library(name) => own.contains(name),
         Program::Python(path) => {
@@ -175,8 +181,7 @@ fn search(files: &Files<'_>, frames: &[Frame]) -> Vec<Launch> {
         _ => {}
     }
     let entries = frames.iter().filter(|frame| frame.is_users || frame.function == "<module>");
-    let stems = entries
-        .filter_map(|frame| parts(frame.file.trim_end_matches(".py").trim_end_matches("__main__")).pop());
+    let stems = entries.filter_map(|frame| module_path(frame).pop());
     let used =
         LIBRARIES.iter().filter(|(name, _)| frames.iter().any(|frame| runs(&Program::Library(name), frame)));
     let mut names: Vec<&str> =

@@ -60,7 +60,7 @@ impl<'f, 'a> Composer<'f, 'a> {
     /// A file laid over all that it inherits. Hydra takes the `overrides` that choose among its groups.
     pub fn load(&mut self, file: &'a File, overrides: &mut Vec<Override>) -> Option<Node> {
         if file.tree().is_ok_and(hydra::has_defaults) {
-            return hydra::compose(self, file, folder(&file.path), overrides);
+            return hydra::compose(self, file, overrides);
         }
         self.within(file, |composer, mut own| {
             let mut whole = Node::of_map(Map::new(), own.site.clone());

@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use crate::config::{File, Format, Node, Project, Text, UNKNOWN};
+use crate::config::{File, Format, Node, Project, UNKNOWN};
 use crate::input::Inputs;
 use crate::place::file_name;
+use crate::site::Text;
 
 const MAX_NOTES: usize = 8;
 
@@ -78,7 +79,8 @@ impl<'a> Files<'a> {
             named.chain(found).map(|file| (file, parts(&file.path))).collect();
         let exact = folders.iter().find_map(|folder| {
             let path = format!("{folder}/{name}");
-            namesakes.iter().find(|(_, own)| *own == parts(&path))
+            let wanted = parts(&path);
+            namesakes.iter().find(|(_, own)| *own == wanted)
         });
         if let Some((file, _)) = exact {
             return Some(file);

@@ -14,13 +14,13 @@ pub fn has_defaults(tree: &Node) -> bool {
     tree.child("defaults").is_some_and(|list| matches!(list.value, Value::List(_)))
 }
 
-/// Composes `primary` from the groups under `root`, and takes those `overrides` that choose an option.
+/// Composes `primary` from the groups beside it, and takes those `overrides` that choose an option.
 pub fn compose<'a>(
     composer: &mut Composer<'_, 'a>,
     primary: &'a File,
-    root: &str,
     overrides: &mut Vec<Override>,
 ) -> Option<Node> {
+    let root = folder(&primary.path);
     let mut composition = Composition {
         root,
         typed: HashMap::new(),
@@ -30,7 +30,7 @@ pub fn compose<'a>(
     };
     for typed in overrides.iter().filter(|it| !it.value.option.as_ref().is_some_and(|it| it.starts_with('-')))
     {
-        composition.typed.insert(typed.name.trim_start_matches(['+', '~']).to_owned(), typed.value.clone());
+        composition.typed.insert(typed.path().to_owned(), typed.value.clone());
     }
     let appended: Vec<_> =
         overrides.iter().filter_map(|it| Some((it.name.strip_prefix('+')?, it.value.clone()))).collect();
@@ -54,8 +54,7 @@ pub fn compose<'a>(
         }
     }
     pass(&mut composition, composer);
-    overrides
-        .retain(|it| !composition.seen.iter().any(|group| group == it.name.trim_start_matches(['+', '~'])));
+    overrides.retain(|it| !composition.seen.iter().any(|group| group == it.path()));
     Some(composition.whole)
 }
 

@@ -24,9 +24,13 @@ pub struct Override {
 }
 
 impl Override {
+    pub fn path(&self) -> &str {
+        self.name.trim_start_matches(['+', '~'])
+    }
+
     /// The value at its place in a configuration.
     pub fn tree(&self) -> Node {
-        self.value.clone().under(self.name.trim_start_matches(['+', '~']).split('.'))
+        self.value.clone().under(self.path().split('.'))
     }
 }
 
@@ -111,7 +115,7 @@ impl Options {
 
     /// The value of the last option that has one of these names.
     pub fn get(&self, names: &[&str]) -> Option<&str> {
-        self.set.iter().rfind(|it| names.contains(&&*plain(&it.name)))?.value.text()
+        self.set.iter().rfind(|it| names.contains(&&*it.name))?.value.text()
     }
 }
 

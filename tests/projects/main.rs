@@ -285,6 +285,7 @@ fn hydra_composes_groups_experiments_and_overrides() {
             "",
             "batch=8@conf/data/small.yaml:3, workers=3, input.height=96@conf/main.yaml:7, eval_batch=500, length=-",
         ),
+        ("config_name=bert data=large", "batch=64"),
         ("data=large side=128 +extra=long", "batch=64, input.height=128@job.log:1, length=77"),
         ("experiment=wide", "batch=64@conf/data/large.yaml:4, workers=7"),
         ("experiment=wide data=small data.num_workers=1", "batch=8, workers=1"),

@@ -1,12 +1,12 @@
 //! Gives a setting a place where the run's files have none: as the job's library takes it, or in its own loop.
 
-use super::option::{Literal, Target};
+use super::option::{BATCH_KEYS, Literal, Target};
 use super::splice::Splice;
 use super::{Editor, Obstacle, command, config, unusual};
 use crate::config::Node;
 use crate::libraries::{self, Driver, Library};
 use crate::settings::Setting;
-use crate::settings::names::{look_up, plain};
+use crate::settings::names::{Name, look_up, plain};
 
 impl Editor<'_> {
     pub(super) fn add(&self, target: &Target<'_>) -> Result<Vec<Splice>, Obstacle> {
@@ -86,15 +86,8 @@ impl Editor<'_> {
     /// A flag that the job's own parser defines for the setting, if the command sets the batch by one too.
     pub(super) fn own_flag(&self, target: &Target<'_>) -> Option<Vec<Splice>> {
         let word = command::option_word(self.known.used.launch.as_ref(), &self.batch()?.spelling)?;
-        let is_for_target = |flag: &&str| {
-            look_up(flag).is_some_and(|it| {
-                target.keys.contains(&if it.for_evaluation && it.key.starts_with("batch") {
-                    "eval_batch"
-                } else {
-                    it.key
-                })
-            })
-        };
+        let is_for_target =
+            |flag: &&str| look_up(flag).and_then(Name::own_key).is_some_and(|key| target.keys.contains(&key));
         let calls = self.modules.calls(&["add_argument"]);
         let (call, flag) =
             calls.iter().find_map(|call| Some((call, call.long_flag().filter(is_for_target)?)))?;
@@ -107,7 +100,7 @@ impl Editor<'_> {
     }
 
     fn batch(&self) -> Option<&Setting> {
-        self.configured(&["batch_per_gpu", "batch"]).into_iter().next()
+        self.configured(BATCH_KEYS).into_iter().next()
     }
 
     /// Sets a variable of the environment: in the command or its script, or else before the program's imports.

@@ -9,20 +9,22 @@ use crate::report::Edit;
 
 /// The file with its edits, or `None` if it lacks the text of one. All else stays byte for byte.
 pub fn edited(bytes: &[u8], edits: &[&Edit]) -> Option<Vec<u8>> {
-    if let Some((encoding, mark)) = Encoding::for_bom(bytes) {
-        let (mark, rest) = bytes.split_at(mark);
-        if encoding == UTF_8 {
-            return Some([mark, &edited(rest, edits)?].concat());
-        }
-        let text = encoding.decode_without_bom_handling_and_without_replacement(rest)?;
-        let text = String::from_utf8(edited(text.as_bytes(), edits)?).ok()?;
-        let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
-        return Some(mark.iter().copied().chain(text.encode_utf16().flat_map(order)).collect());
+    let (encoding, mark) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    let (mark, rest) = bytes.split_at(mark);
+    if encoding == UTF_8 {
+        return Some([mark, &in_utf8(rest, edits)?].concat());
     }
+    let text = encoding.decode_without_bom_handling_and_without_replacement(rest)?;
+    let text = String::from_utf8(in_utf8(text.as_bytes(), edits)?).ok()?;
+    let order = if encoding == UTF_16LE { u16::to_le_bytes } else { u16::to_be_bytes };
+    Some(mark.iter().copied().chain(text.encode_utf16().flat_map(order)).collect())
+}
+
+fn in_utf8(bytes: &[u8], edits: &[&Edit]) -> Option<Vec<u8>> {
     if !bytes.contains(&b'\n') && bytes.contains(&b'\r') {
         let swap =
             |bytes: &[u8], old, new| Vec::from_iter(bytes.iter().map(|&it| if it == old { new } else { it }));
-        return Some(swap(&edited(&swap(bytes, b'\r', b'\n'), edits)?, b'\n', b'\r'));
+        return Some(swap(&in_utf8(&swap(bytes, b'\r', b'\n'), edits)?, b'\n', b'\r'));
     }
     let mut edits = edits.to_vec();
     // From the end, since an edit may add lines.
@@ -78,4 +80,13 @@ pub fn patch(path: &str, before: &[u8], after: &[u8]) -> Vec<u8> {
     let mut options = diffy::DiffOptions::new();
     options.set_original_filename(format!("a/{path}")).set_modified_filename(format!("b/{path}"));
     options.create_patch_bytes(before, after).to_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_the_first_byte_order_mark_is_one() {
+        let marks = "\u{feff}".repeat(200_000).into_bytes();
+        assert!(super::edited(&marks, &[]) == Some(marks));
+    }
 }

@@ -12,9 +12,11 @@ use crate::site::Site;
 use crate::source::record::{self, Stated};
 use crate::source::{Span, names_in};
 
+pub(super) const BATCH_KEYS: &[&str] = &["batch_per_gpu", "batch"];
+
 /// The facts that are not named like the one key that sets them: their keys, and their position from a list's end.
 const FACTS: [(&str, &[&str], usize); 5] = [
-    ("batch", &["batch_per_gpu", "batch"], 0),
+    ("batch", BATCH_KEYS, 0),
     ("length", &["length", "block"], 0),
     ("input.width", &["width", "shape", "size", "doubtful_size"], 0),
     ("input.height", &["height", "shape", "size", "doubtful_size"], 1),
@@ -106,9 +108,9 @@ impl Target<'_> {
                 _ if bare != written => self.value.to_string(),
                 _ => self.value.written(format),
             };
-            return bare
-                .eq_ignore_ascii_case(old)
-                .then(|| Splice::replace(site, &written.replace(bare, &new)));
+            let start = site.range.start + (written.len() - bare.len()) / 2;
+            let within_quotes = site.text.site(start..start + bare.len());
+            return bare.eq_ignore_ascii_case(old).then(|| Splice::replace(&within_quotes, &new));
         };
         let is_literal =
             bare.chars().all(|c| c.is_ascii_digit() || c.is_whitespace() || "[](),-x".contains(c));
@@ -172,7 +174,7 @@ impl Editor<'_> {
             let obstacle = format!("the run had another {noun} than {} gives", first.spot);
             return self.in_code(target, false).or(Some(Err(obstacle)));
         }
-        let of_training = self.configured(&["batch_per_gpu", "batch"]);
+        let of_training = self.configured(BATCH_KEYS);
         let replace = |setting: &Setting, site: &Site| {
             let is_shared = of_training.iter().flat_map(|it| &it.sites).any(|other| other == site);
             if is_shared && target.name != "batch" {
@@ -246,9 +248,12 @@ impl Editor<'_> {
             Stated::Text(text) => (Some(setting.span), text.clone()),
         };
         let is_evaluation = setting.key == "eval_batch";
-        let origin = origin.filter(|origin| !is_evaluation || !self.gives_training_batch(*origin));
-        let literal =
-            origin.and_then(|origin| target.splice(&self.modules.site(origin).ok()?, &old, Format::Python));
+        let origin = origin
+            .filter(|&origin| !is_evaluation || !self.training_batches().any(|it| comes_from(it, origin)));
+        let literal = origin.and_then(|origin| {
+            let site = self.modules.site(origin).ok()?;
+            target.splice(&site, &old, Format::Python).or_else(|| self.in_share(target, origin, &old))
+        });
         let is_seen = self.known.settings.candidates(setting.key).iter().any(|it| it.origin == Origin::Log);
         let is_expression = (setting.is_used || is_seen)
             && matches!(target.value, Literal::Count(_))
@@ -270,22 +275,37 @@ impl Editor<'_> {
         }
     }
 
+    /// Changes the literal behind `PER_GPU * len(GPUS)`, so that the batch still follows the GPUs.
+    fn in_share(&self, target: &Target<'_>, literal: Span, old: &str) -> Option<Splice> {
+        let Literal::Count(new) = *target.value else { return None };
+        let gpus = self.known.facts.number("gpus")? as u64;
+        let share = |whole: u64| whole.checked_div(gpus).filter(|share| share * gpus == whole);
+        let is_product = |it: &record::Setting| {
+            comes_from(it, literal)
+                && ["*", "len("].iter().all(|part| self.program.text(it.span).contains(part))
+        };
+        let (site, old) = (self.modules.site(literal).ok()?, share(old.parse().ok()?)?);
+        (site.written() == old.to_string() && self.program.record.settings.iter().any(is_product))
+            .then_some(())?;
+        Some(Splice::replace(&site, &share(new)?.to_string()))
+    }
+
     /// How the code writes the training batch, if that is the value wanted. Unlike a number, it follows the options.
     fn training_expression(&self, target: &Target<'_>) -> Option<&str> {
         let is_wanted = *target.value == Literal::Count(self.known.facts.number("batch")? as u64);
-        let mut used =
-            self.program.record.settings.iter().filter(|it| it.key.starts_with("batch") && it.is_used);
-        used.next().filter(|_| is_wanted).map(|it| self.program.text(it.span))
+        self.training_batches().next().filter(|_| is_wanted).map(|it| self.program.text(it.span))
     }
 
-    fn gives_training_batch(&self, literal: Span) -> bool {
-        let mut batches =
-            self.program.record.settings.iter().filter(|it| it.key.starts_with("batch") && it.is_used);
-        batches.any(|it| matches!(&it.value, Stated::Amount(amount) if amount.origin == Some(literal)))
+    fn training_batches(&self) -> impl Iterator<Item = &record::Setting> {
+        self.program.record.settings.iter().filter(|it| BATCH_KEYS.contains(&it.key) && it.is_used)
     }
 
     /// Whether the run is known to have left a setting at its default.
     fn had_default(&self, target: &Target<'_>) -> bool {
         self.known.used.is_complete || self.known.facts.get(target.name).is_some_and(|fact| fact.is_firm())
     }
+}
+
+fn comes_from(setting: &record::Setting, literal: Span) -> bool {
+    matches!(&setting.value, Stated::Amount(amount) if amount.origin == Some(literal))
 }

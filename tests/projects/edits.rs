@@ -208,6 +208,61 @@ fn a_loop_accumulates_only_if_it_makes_one_plain_update() {
 }
 
 #[test]
+fn an_update_under_a_test_accumulates_there() {
+    let code = "import torch\ntrain_loader = DataLoader(data, batch_size=32)\ndef run(training):\n  for x, y in train_loader:\n    \
+                CLEARS\n    with torch.set_grad_enabled(training):\n      loss = criterion(model(x), y)\n      if training:\n        \
+                loss.backward()\n        optimizer.step()\n    print(loss.item())\nrun(True)\nrun(False)\n";
+    for (clears, indent) in
+        [("optimizer.zero_grad()", "      "), ("if training:\n      optimizer.zero_grad()", "        ")]
+    {
+        let cleared = format!("if accumulated == 0:\n{indent}optimizer.zero");
+        let due = "accumulated = (accumulated + 1) % accumulation_steps\n        if accumulated == 0:\n          optimizer.step";
+        let expected = [
+            ("train.py", "32", "8"),
+            ("train.py", "  for", "  accumulation_steps = 4\n  accumulated = 0\n  for"),
+            ("train.py", "optimizer.zero", &cleared),
+            ("train.py", "loss.back", "(loss / accumulation_steps).back"),
+            ("train.py", "optimizer.step", due),
+            ("train.py", "run(True)", "  if accumulated:\n    optimizer.step()\nrun(True)"),
+        ];
+        fixes(ACCUMULATED, &[("train.py", &code.replace("CLEARS", clears))], &expected);
+    }
+    let plain = code.replace("CLEARS", "optimizer.zero_grad()");
+    for other in [
+        code.replace("CLEARS", "if is_due():\n      optimizer.zero_grad()"),
+        plain.replace("optimizer.step", "if is_due():\n          optimizer.step"),
+    ] {
+        let said = fixes(ACCUMULATED, &[("train.py", &other)], &[("train.py", "32", "8")]);
+        assert!(said.contains("more than one plain update"), "{said}");
+    }
+}
+
+#[test]
+fn a_batch_for_all_gpus_changes_in_one_gpus_share() {
+    let code = "import torch\nPER_GPU = 16\nGPUS = [0, 1]\nmodel = torch.nn.DataParallel(Net(), device_ids=GPUS)\n\
+                train_loader = DataLoader(data, batch_size=PER_GPU * len(GPUS))\n";
+    let script = ("run.sh", "python train.py\n");
+    fixes(BATCH, &[("train.py", code), script], &[("train.py", "16", "4")]);
+    refuses(r#""batch = 7""#, &[("train.py", code), script], "not safe");
+    refuses(BATCH, &[("train.py", &code.replace("16", "8 + 8")), script], "not safe");
+}
+
+#[test]
+fn a_flag_of_the_evaluation_is_not_taken_for_the_trainings() {
+    let code = "import argparse\np = argparse.ArgumentParser()\np.add_argument('--batch-size')\n\
+                p.add_argument('--val-seq-len')\np.add_argument('--seq-len')\n";
+    let files = [("train.py", code), ("run.sh", "python train.py --batch-size 1\n")];
+    fixes(r#""length = 64""#, &files, &[("run.sh", "--batch", "--seq-len 64 --batch")]);
+}
+
+#[test]
+fn an_empty_word_gets_its_value_between_the_quotes() {
+    let config = "per_device_train_batch_size: 1\noptim: ''\n";
+    let files = [("train.py", PARSED), ("run.sh", "python train.py a.yaml\n"), ("a.yaml", config)];
+    fixes(r#""adafactor""#, &files, &[("a.yaml", "''", "'adafactor'")]);
+}
+
+#[test]
 fn a_loop_that_counts_updates_draws_several_batches_in_each() {
     let code = "import torch\nBATCH_SIZE = 32\nfor step in range(9):\n    set_lr(step)\n    x, y = get_batch(BATCH_SIZE)\n    \
                 loss = criterion(model(x), y)\n    optimizer.zero_grad()\n    loss.backward()\n    optimizer.step()\n    \

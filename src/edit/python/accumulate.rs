@@ -4,7 +4,7 @@ use ruff_python_ast::{Expr, ExprCall, Stmt, StmtFor};
 use ruff_text_size::Ranged;
 
 use super::calls::name_of;
-use super::{Module, expressions};
+use super::{Module, expressions, holds};
 use crate::edit::splice::Splice;
 use crate::edit::{Editor, Obstacle};
 use crate::parse::words::contains_any;
@@ -37,9 +37,9 @@ impl Editor<'_> {
         if self.program.listings.iter().any(|listing| contains_any(&listing.text, &SUMMED)) {
             return Err(says("may sum its loss over the batch"));
         }
-        let holds_pass = |it: &&StmtFor| it.body.iter().any(|it| usize::from(it.start()) == site.range.start);
-        let found = module.statements().into_iter().filter_map(Stmt::as_for_stmt).find(holds_pass);
-        let training = found.and_then(|found| Training::of(module, found));
+        let mut loops = module.statements().into_iter().filter_map(Stmt::as_for_stmt);
+        let training = loops.rfind(|it| holds(*it, site.range.start));
+        let training = training.and_then(|it| Training::of(module, it, site.range.start));
         match pass.in_loop.is_some_and(|at| record.loops[at].over_data) {
             true => {
                 training.and_then(|it| it.count(steps)).ok_or_else(|| says("does more than one plain update"))
@@ -55,57 +55,77 @@ fn call_in(statement: &Stmt) -> Option<&ExprCall> {
     statement.as_expr_stmt()?.value.as_call_expr()
 }
 
-/// A loop with one backward pass, which its update follows. The positions are those in its body.
+/// A loop with one backward pass, which its update follows.
 struct Training<'m> {
     module: &'m Module,
     whole: &'m StmtFor,
+    /// What stands around the backward pass: the loop's body, or a block in it such as that of `if training:`.
+    block: &'m [Stmt],
+    /// Positions in that block.
     backward: usize,
     step: usize,
-    zero: usize,
+    zero: &'m Stmt,
 }
 
 impl<'m> Training<'m> {
-    fn of(module: &'m Module, whole: &'m StmtFor) -> Option<Self> {
+    /// `at` is where the backward pass begins.
+    fn of(module: &'m Module, whole: &'m StmtFor, at: usize) -> Option<Self> {
         let written = module.source(whole);
-        let named = |name: &str| {
-            whole.body.iter().position(|it| call_in(it).is_some_and(|call| name_of(call) == name))
+        let (mut block, mut tests, mut alongside) = (&whole.body[..], Vec::new(), Vec::new());
+        let backward = loop {
+            alongside.extend(block);
+            let position = block.iter().position(|it| holds(it, at))?;
+            block = match &block[position] {
+                Stmt::With(with) => &with.body,
+                Stmt::If(choice) => {
+                    tests.push(module.source(&*choice.test));
+                    &choice.body
+                }
+                _ => break position,
+            };
         };
-        let (backward, step, zero) = (named("backward")?, named("step")?, named("zero_grad")?);
+        let calls = |it: &Stmt, name: &str| call_in(it).is_some_and(|call| name_of(call) == name);
+        // The gradients must be cleared whenever the backward pass runs, so under no other test than its own.
+        let guarded = alongside.iter().copied().filter_map(Stmt::as_if_stmt);
+        let guarded = guarded.filter(|it| tests.contains(&module.source(&*it.test))).flat_map(|it| &it.body);
+        let zero = alongside.iter().copied().chain(guarded).find(|it| calls(it, "zero_grad"))?;
+        let step = block.iter().position(|it| calls(it, "step"))?;
         let is_summed =
             |line: &str| line.trim_start().starts_with("loss") && line.trim_end().ends_with(".sum()");
         let is_plain = [".backward(", ".zero_grad("].iter().all(|call| written.matches(call).count() == 1)
+            && calls(&block[backward], "backward")
             && backward < step
-            && !(backward..step).contains(&zero)
+            && !(block[backward].start()..block[step].start()).contains(&zero.start())
             && !names_in(&module.text.content).any(|name| [STEPS, COUNTER].contains(&name))
             && !written.lines().any(is_summed);
-        is_plain.then_some(Self { module, whole, backward, step, zero })
+        is_plain.then_some(Self { module, whole, block, backward, step, zero })
     }
 
     /// For a loop over the data. A counter of its own holds for any iterable, `continue` and `break`.
     fn count(&self, steps: u64) -> Option<Vec<Splice>> {
-        let Self { module, whole, backward, step, zero } = *self;
-        let (text, written, body) = (&module.text, module.source(whole), &whole.body);
+        let Self { module, whole, block, backward, step, zero } = *self;
+        let (text, written) = (&module.text, module.source(whole));
         let is_update = |it: &&Stmt| {
             call_in(it).is_some_and(|call| {
                 UPDATE.contains(&name_of(call)) && (name_of(call) != "update" || call.arguments.is_empty())
             })
         };
-        let update: Vec<&Stmt> = body[backward + 1..].iter().take_while(is_update).collect();
+        let update: Vec<&Stmt> = block[backward + 1..].iter().take_while(is_update).collect();
         let is_plain = written.matches(".step(").count() == 1
-            && step.max(zero) <= backward + update.len()
+            && block[step].end().max(zero.end()) <= update.last()?.end()
             && whole.orelse.is_empty()
             && !contains_any(written, &BOUND_TO_UPDATES)
             && !names_in(written).any(|name| name == "return" || name.split('_').any(|word| word == "ema"));
         is_plain.then_some(())?;
         let (start, is_due) = (usize::from(whole.start()), format!("if {COUNTER} == 0:"));
-        let (outer, inner) = (text.indent_at(start)?, text.indent_at(body[0].start().into())?);
+        let indent = |block: &[Stmt]| text.indent_at(block[0].start().into());
+        let (outer, inner, own) = (text.indent_at(start)?, indent(&whole.body)?, indent(block)?);
         let mut splices =
             vec![Splice::above(text, start, &format!("{STEPS} = {steps}\n{COUNTER} = 0"))?, self.scale()?];
-        splices.extend(
-            module.wrap(&update, &format!("{COUNTER} = ({COUNTER} + 1) % {STEPS}\n{inner}{is_due}"))?,
-        );
-        if zero < backward {
-            splices.extend(module.wrap(&[&body[zero]], &is_due)?);
+        splices
+            .extend(module.wrap(&update, &format!("{COUNTER} = ({COUNTER} + 1) % {STEPS}\n{own}{is_due}"))?);
+        if zero.start() < block[backward].start() {
+            splices.extend(module.wrap(&[zero], &is_due)?);
         }
         // The batches that are left at the end get their update too.
         let last: String = update.iter().map(|it| format!("\n{inner}{}", module.source(it))).collect();
@@ -116,8 +136,10 @@ impl<'m> Training<'m> {
 
     /// For a loop that counts updates and draws its own batches: all from the draw to the backward pass is repeated.
     fn repeat(&self, steps: u64) -> Option<Vec<Splice>> {
-        let Self { module, whole, backward, zero, .. } = *self;
+        let Self { module, whole, block, backward, zero, .. } = *self;
         let body = &whole.body;
+        (block[0].start() == body[0].start()).then_some(())?;
+        let zero = body.iter().position(|it| it.start() == zero.start())?;
         let draws = |it: &Stmt| it.is_assign_stmt() && contains_any(module.source(it), &DRAWS);
         let first = body[..backward].iter().position(draws)?;
         // What the step has set before would be the same in each repetition.
@@ -148,7 +170,7 @@ impl<'m> Training<'m> {
 
     /// Divides the loss where it goes into the backward pass, so that what the loop logs stays as it was.
     fn scale(&self) -> Option<Splice> {
-        let (text, statement) = (&self.module.text, &self.whole.body[self.backward]);
+        let (text, statement) = (&self.module.text, &self.block[self.backward]);
         let call = call_in(statement).filter(|call| call.arguments.is_empty())?;
         let loss = &*call.func.as_attribute_expr()?.value;
         match loss.as_call_expr().filter(|it| name_of(it) == "scale").map(|it| &*it.arguments.args) {

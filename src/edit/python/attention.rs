@@ -4,7 +4,7 @@ use ruff_python_ast::{Expr, Operator, Stmt};
 use ruff_text_size::{Ranged, TextRange};
 
 use super::calls::name_of;
-use super::{Module, expressions};
+use super::{Module, expressions, holds};
 use crate::edit::splice::Splice;
 use crate::edit::{Editor, Obstacle};
 use crate::parse::words::contains_any;
@@ -19,7 +19,7 @@ impl Editor<'_> {
         let (_, first) = sites.next().ok_or("the code that computes the attention was not given")?;
         let (site, module) = (self.modules.site(first.span)?, self.modules.get(first.span.listing)?);
         let functions = module.statements().into_iter().filter_map(Stmt::as_function_def_stmt);
-        let function = functions.rev().find(|it| std::ops::Range::from(it.range).contains(&site.range.start));
+        let function = functions.rev().find(|it| holds(*it, site.range.start));
         // The fused kernels need a dimension for the heads.
         let function =
             function.filter(|it| contains_any(&module.source(*it).to_lowercase(), &["head", "self.h,"]));

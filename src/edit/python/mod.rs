@@ -123,8 +123,9 @@ impl Module {
 
     /// One level of this file's indentation.
     fn step(&self) -> &str {
-        let indents = self.statements().into_iter().filter_map(|it| self.text.indent_at(it.start().into()));
-        indents.into_iter().find(|indent| !indent.is_empty()).unwrap_or("    ")
+        let mut indents =
+            self.statements().into_iter().filter_map(|it| self.text.indent_at(it.start().into()));
+        indents.find(|indent| !indent.is_empty()).unwrap_or("    ")
     }
 
     /// The import that the file lacks for `package` to be a name from `used_at` on.
@@ -152,6 +153,10 @@ fn is_preamble(statement: &Stmt) -> bool {
         Stmt::ImportFrom(import) => import.module.as_deref() == Some("__future__"),
         _ => false,
     }
+}
+
+fn holds(node: impl Ranged, offset: usize) -> bool {
+    std::ops::Range::from(node.range()).contains(&offset)
 }
 
 fn expressions(statement: &Stmt) -> Vec<&Expr> {

@@ -3,8 +3,8 @@
 use ruff_python_ast::{Expr, Stmt};
 use ruff_text_size::Ranged;
 
-use super::Module;
 use super::calls::name_of;
+use super::{Module, holds};
 use crate::edit::splice::Splice;
 use crate::edit::{Editor, Obstacle};
 use crate::source::record::{Grad, Split};
@@ -21,8 +21,7 @@ impl Editor<'_> {
             let (site, module) = (self.modules.site(whole.span)?, self.modules.get(whole.span.listing)?);
             let Some(pass) = self.program.record.passes.iter().find(|pass| pass.span == whole.span) else {
                 // It is a loader's `batch_size`.
-                let holds = |it: &&Stmt| std::ops::Range::from(it.range()).contains(&site.range.start);
-                let loader = module.statements().into_iter().rfind(holds);
+                let loader = module.statements().into_iter().rfind(|it| holds(*it, site.range.start));
                 if loader.is_some_and(|it| module.source(it).contains("collate_fn")) {
                     let place = site.place();
                     return Err(format!(

@@ -8,6 +8,8 @@ use serde::Deserialize;
 use super::set_up::Style;
 use crate::fact::{Facts, Value};
 use crate::literal;
+use crate::parse::traceback::Frame;
+use crate::place::file_name;
 use crate::settings::names::plain;
 use crate::table::table;
 
@@ -148,6 +150,14 @@ pub fn style(name: &str) -> Option<Style> {
     let name = plain(name);
     let is_named = |words: &str| words.split_whitespace().any(|word| name.contains(word));
     TABLE.styles.iter().find(|(_, words)| is_named(words)).map(|(style, _)| *style)
+}
+
+/// The `X` of each `modeling_X.py` that the frames lie in, innermost first.
+pub fn modules(frames: &[Frame]) -> impl Iterator<Item = &str> {
+    frames
+        .iter()
+        .rev()
+        .filter_map(|frame| file_name(&frame.file).rsplit_once("modeling_")?.1.strip_suffix(".py"))
 }
 
 /// The vocabularies of the families that a `modeling_X.py` of transformers serves.

@@ -168,8 +168,7 @@ impl Job<'_> {
         // It sets aside the larger of the two peaks.
         let set_aside = self.tape.buffer(widest.max(sampled));
         set_aside.set_part(if widest > sampled { Part::Activations } else { Part::Logits });
-        let cache =
-            self.tape.fresh(&[batch, length, token], MASK, Growth { batch, is_pairwise: false }, true);
+        let cache = self.tape.fresh(&[batch, length, token], MASK, Growth::with_batch(batch), true);
         cache.set_part(Part::Cache);
     }
 
@@ -177,7 +176,7 @@ impl Job<'_> {
     fn forward(&mut self, network: &Network, batch: f64, length: f64) -> Option<Tensor> {
         let (model, trains) = (self.model(), self.set_up.work == Work::Train);
         self.tape.autocast = self.set_up.autocast;
-        let tokens = self.tape.fresh(&[batch, length], INDEX, Growth { batch, is_pairwise: false }, true);
+        let tokens = self.tape.fresh(&[batch, length], INDEX, Growth::with_batch(batch), true);
         let embedded = self.tape.embed(&tokens, &network.embedding);
         let mask = match self.set_up.attention {
             Attention::Eager => Some(self.width()),

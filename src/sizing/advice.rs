@@ -27,9 +27,12 @@ impl Advisor<'_> {
         let smaller = [self.length(facts), self.sides(facts)].into_iter().flatten().reduce(|a, b| a && b);
         // Where no batch is small enough, the size of the input is what is left to lower.
         let fits = if fitted == Some(true) { fitted } else { smaller.or(fitted) };
-        let is_sure = self.demand.is_some_and(|(demand, _)| demand.is_sure);
-        facts.derive("advice.sized", Value::Flag(is_sure && fits == Some(true)), &[]);
+        facts.derive("advice.sized", Value::Flag(self.sure().is_some() && fits == Some(true)), &[]);
         facts.derive("advice.divisor", Value::Number(self.divisor()), &[]);
+    }
+
+    fn sure(&self) -> Option<(&Demand, f64)> {
+        self.demand.filter(|(demand, _)| demand.is_sure)
     }
 
     /// The power of two that a batch should be divided by.
@@ -46,17 +49,16 @@ impl Advisor<'_> {
 
     /// The most of so many units, but fewer than now, that should fit; 0 if none does.
     fn limit(&self, units: f64, scale: impl Fn(f64) -> Scale) -> f64 {
-        match self.demand {
-            Some((demand, room)) if demand.is_sure => demand.largest(units - 1.0, room, scale),
-            _ => (units / self.divisor()).ceil().min(units - 1.0),
+        match self.sure() {
+            Some((demand, room)) => demand.largest(units - 1.0, room, scale),
+            None => (units / self.divisor()).ceil().min(units - 1.0),
         }
     }
 
     fn is_near(&self, value: f64, limit: f64, units: f64) -> bool {
         let uses_card =
             |(demand, room): (&Demand, f64)| demand.peak(Scale::of_batch(value / units)) >= WELL_USED * room;
-        value >= NEAR * limit
-            || value >= limit / 2.0 && self.demand.filter(|(it, _)| it.is_sure).is_none_or(uses_card)
+        value >= NEAR * limit || value >= limit / 2.0 && self.sure().is_none_or(uses_card)
     }
 
     /// Says whether the advised value should fit, as do those below.
@@ -88,7 +90,7 @@ impl Advisor<'_> {
         // Training's batch is known to fit. Only a request that fills much of the card says that more would.
         if let Some(training) =
             facts.number("run.eval_ratio").filter(|ratio| *ratio > 1.0).map(|it| (batch / it).round())
-            && !self.demand.is_some_and(|(demand, _)| demand.is_sure)
+            && self.sure().is_none()
         {
             advised = if facts.holds("request.large") { advised.max(training) } else { training.max(1.0) };
         }
@@ -115,8 +117,7 @@ impl Advisor<'_> {
         let shrunk = |to: f64| sides.map(|side| side.map(|side| self.divisible(side * to / longest, side)));
         let product = |sides: [Option<f64>; 3]| sides.into_iter().flatten().product::<f64>();
         let scale = |to: f64| Scale::of_sample(product(shrunk(to)) / product(sides));
-        let is_sure = self.demand.is_some_and(|(demand, _)| demand.is_sure);
-        let limit = if is_sure { self.limit(longest, scale) } else { 0.0 };
+        let limit = if self.sure().is_some() { self.limit(longest, scale) } else { 0.0 };
         let guess = || longest * self.divisor().powf(-1.0 / sides.iter().flatten().count() as f64).min(0.5);
         let [new_depth, new_height, new_width] = shrunk(if limit >= 1.0 { limit } else { guess() });
         for (name, side) in [

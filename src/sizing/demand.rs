@@ -75,6 +75,11 @@ impl Demand {
         ))
     }
 
+    /// It comes from following the step, and can be relied on.
+    pub fn is_traced(&self) -> bool {
+        self.is_sure && !matches!(self.network, Network::Unknown)
+    }
+
     pub fn is_served(&self) -> bool {
         matches!(self.network, Network::Transformer(it) if it.is_served())
     }

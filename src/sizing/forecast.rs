@@ -89,13 +89,8 @@ impl Forecast {
         let excess = match () {
             () if self.light.part(Part::Weights) > room => "weights",
             () if self.likely.is_served() => "cache",
-            () if overflows(0.0) => {
-                if self.likely.trains {
-                    "state"
-                } else {
-                    "weights"
-                }
-            }
+            () if overflows(0.0) && self.likely.trains => "state",
+            () if overflows(0.0) => "weights",
             () if overflows(1.0 / self.batch()) => "sample",
             () if self.is_evaluation => "eval_batch",
             () => "batch",

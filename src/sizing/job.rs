@@ -13,7 +13,6 @@ use crate::memory::reading::{self, Reading};
 use crate::memory::set_up::{Attention, SetUp, Transformer, Work};
 use crate::parse::model::Module;
 use crate::parse::traceback::Frame;
-use crate::place::file_name;
 use crate::settings::Settings;
 use crate::source::Program;
 
@@ -73,10 +72,14 @@ impl Job<'_> {
         rehearse(&[script], 0, &run).map(|it| Rehearsal { is_rough: true, ..it })
     }
 
+    /// Also says whether it is the job's own code.
+    fn rehearse(&self, facts: &Facts) -> Option<(Rehearsal, bool)> {
+        let own = self.rehearse_code(None, facts).map(|rehearsal| (rehearsal, true));
+        own.or_else(|| Some((self.rehearse_unseen(facts)?, false)))
+    }
+
     pub(super) fn rehearsed(&self, crash: &Crash, facts: &mut Facts) -> Option<Demand> {
-        let of_code = self.rehearse_code(None, facts);
-        let is_own = of_code.is_some();
-        let mut rehearsal = of_code.or_else(|| self.rehearse_unseen(facts))?;
+        let (mut rehearsal, is_own) = self.rehearse(facts)?;
         let trains = !facts.holds("run.inferring");
         let demand = demand_of(&mut rehearsal, trains)?;
         if is_own && !rehearsal.presumes_size && !rehearsal.is_rough {
@@ -104,10 +107,7 @@ impl Job<'_> {
     }
 
     fn transformer(&self, facts: &Facts) -> Option<Transformer> {
-        let mut files = self.frames.iter().rev().map(|frame| file_name(&frame.file));
-        let module = files.find_map(|file| {
-            file.strip_prefix("modeling_")?.strip_suffix(".py").filter(|it| known_models::style(it).is_some())
-        });
+        let module = known_models::modules(self.frames).find(|it| known_models::style(it).is_some());
         reading::transformer(module, self.settings, facts)
     }
 
@@ -144,9 +144,7 @@ impl Job<'_> {
 
     /// Training or evaluation as the code does it, whichever needs more.
     pub(super) fn rehearsed_ahead(&self, facts: &Facts) -> Option<Forecast> {
-        let of_code = self.rehearse_code(None, facts);
-        let is_own = of_code.is_some();
-        let mut rehearsal = of_code.or_else(|| self.rehearse_unseen(facts)).filter(|it| !it.presumes_size)?;
+        let (mut rehearsal, is_own) = self.rehearse(facts).filter(|(it, _)| !it.presumes_size)?;
         let last = demand_of(&mut rehearsal, false)?;
         let trained = rehearsal.trained_batch.map(|batch| Demand { batch, trains: true, ..last.clone() });
         let has_training = trained.is_some();

@@ -43,8 +43,7 @@ pub struct Outlook {
 impl Outlook {
     /// A guess at the step rules nothing out.
     pub(super) fn of(demand: &Demand, room: f64) -> Option<Self> {
-        let is_traced = demand.is_sure && !matches!(demand.network, Network::Unknown);
-        is_traced.then(|| Self { demand: demand.clone(), room })
+        demand.is_traced().then(|| Self { demand: demand.clone(), room })
     }
 
     /// What a measure takes off the peak.

@@ -47,11 +47,15 @@ impl Candidate {
     }
 
     pub fn bytes(&self) -> f64 {
-        self.shape.iter().map(|&side| side as f64).product::<f64>() * width(&self.dtype)
+        bytes(&self.shape, &self.dtype)
     }
 }
 
-fn width(dtype: &str) -> f64 {
+fn bytes(shape: &[u64], dtype: &str) -> f64 {
+    shape.iter().map(|&side| side as f64).product::<f64>() * width(dtype)
+}
+
+pub fn width(dtype: &str) -> f64 {
     if dtype == "float32" { 4.0 } else { 2.0 }
 }
 
@@ -119,12 +123,7 @@ impl Search<'_, '_> {
     }
 
     fn vocabularies(&self) -> Vec<u64> {
-        let module = || {
-            self.frames
-                .iter()
-                .rev()
-                .find_map(|frame| frame.file.rsplit_once("modeling_")?.1.strip_suffix(".py"))
-        };
+        let module = || known_models::modules(self.frames).next();
         self.whole("model.vocabulary")
             .map_or_else(|| module().map(known_models::vocabularies).unwrap_or_default(), |width| vec![width])
     }
@@ -274,9 +273,9 @@ impl Search<'_, '_> {
             [8, 16].map(|scale| ((height / scale).saturating_mul(width / scale), "input.height"))
         });
         let mut lengths = latents.chain(self.whole("length").map(|length| (length, "length")));
-        let dtype = *self.dtypes().last().filter(|_| self.dtypes() == ["float32"]).unwrap_or(&"16-bit");
+        let dtype = if self.dtypes() == ["float32"] { "float32" } else { "16-bit" };
         lengths.find_map(|(length, from)| {
-            let each = (length as f64).powi(2) * width(dtype);
+            let each = bytes(&[length, length], dtype);
             let tables = request.count(each).filter(|&tables| tables <= MAX_TABLES)?;
             let text = format!(
                 "{tables} tables of attention scores over {} positions, if in {dtype}",
@@ -290,7 +289,7 @@ impl Search<'_, '_> {
     /// A candidate with one unknown dimension, which is solved for.
     pub fn solve(&self, request: Request) -> Option<Candidate> {
         let dtype = self.dtypes()[0];
-        let each = |sides: &[u64]| sides.iter().map(|&side| side as f64).product::<f64>() * width(dtype);
+        let each = |sides: &[u64]| bytes(sides, dtype);
         let within_limit = |length: &u64| self.whole("length").is_none_or(|limit| *length <= limit);
         let (solved, text, candidate) = match self.maker {
             Maker::Logits => {
@@ -322,7 +321,7 @@ impl Search<'_, '_> {
                     self.whole("model.head_size")?,
                 );
                 let dtype = if self.facts.text("precision").is_some() { dtype } else { "16-bit" };
-                let tokens = request.solve(heads as f64 * size as f64 * width(dtype), 1)?;
+                let tokens = request.solve(bytes(&[heads, size], dtype), 1)?;
                 let candidate =
                     Candidate::new("kv_cache", vec![tokens, heads, size], dtype, "", &["model.heads"]);
                 (

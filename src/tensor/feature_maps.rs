@@ -1,5 +1,6 @@
 //! The shapes that one sample takes on its way through a printed convolutional model.
 
+use crate::memory::window::Window;
 use crate::parse::model::Module;
 
 /// A layer's output for one sample: its channels, then its spatial sizes.
@@ -40,16 +41,20 @@ fn side(layer: &Module<'_>, side: u64, axis: usize) -> Option<u64> {
         values.get(axis).or(values.first()).map_or(default, |&value| value as f64)
     };
     let (side, class) = (side as f64, layer.class);
-    let reach = argument("dilation", 1.0) * (argument("kernel_size", 1.0) - 1.0) + 1.0;
-    let (stride, padding) = (argument("stride", 1.0).max(1.0), 2.0 * argument("padding", 0.0));
+    let window = Window {
+        kernel: argument("kernel_size", 1.0),
+        stride: argument("stride", 1.0).max(1.0),
+        padding: argument("padding", 0.0),
+        dilation: argument("dilation", 1.0),
+    };
     let result = if class.starts_with("ConvTranspose") {
-        (side - 1.0) * stride - padding + reach + argument("output_padding", 0.0)
+        window.spread(side) + argument("output_padding", 0.0)
     } else if layer.arguments.contains("padding=same") {
         side
     } else if layer.arguments.contains("kernel_size=")
         && (class.starts_with("Conv") || class.contains("Pool"))
     {
-        ((side + padding - reach) / stride).floor() + 1.0
+        window.slid(side)
     } else if class.contains("Pad") {
         side + 2.0 * *layer.positional().first()? as f64
     } else if class.starts_with("Upsampl") {

@@ -8,7 +8,7 @@ mod feature_maps;
 mod maker;
 mod rounding;
 
-use self::candidates::{Candidate, Search};
+use self::candidates::{Candidate, Search, width};
 use self::maker::Maker;
 use self::rounding::Request;
 use crate::fact::{Cite, Facts, Value};
@@ -120,11 +120,8 @@ fn copy_of_everything(tried: f64, maker: Maker, facts: &Facts) -> Option<Candida
     facts
         .number("allocated")
         .filter(|&allocated| allocated >= (256 * MIB) as f64 && (is_setting_up || maker == Maker::Unknown))?;
-    let (dtype, width) = match facts.number("model.bits") {
-        Some(16.0) => ("16-bit", 2.0),
-        _ => ("float32", 4.0),
-    };
-    let values = tried / width;
+    let dtype = if facts.number("model.bits") == Some(16.0) { "16-bit" } else { "float32" };
+    let values = tried / width(dtype);
     let amount = match values {
         1e9.. => format!("{:.2} billion", values / 1e9),
         _ => format!("{} million", show_count((values / 1e6).round() as u64)),

@@ -86,6 +86,7 @@ impl Tape {
                 storage.block.set(Block { stage: Stage::Backward, ..storage.block.get() });
                 storage.take();
             }
+            self.effort += node.edges.len() + node.dropped.len();
             let like = given.block.get();
             let made = |edge: &Edge| {
                 let gradient = edge.gradient.map_or_else(|| given.clone(), |block| self.take(block));
@@ -121,11 +122,16 @@ impl Tape {
         weight.gradient.borrow_mut().get_or_insert_with(|| self.take(block));
     }
 
+    fn live_weights(&mut self) -> Vec<Rc<Node>> {
+        self.effort += self.weights.len() / 256;
+        self.weights.iter().filter_map(Weak::upgrade).collect()
+    }
+
     /// Updates every weight that has a gradient.
     pub fn step(&mut self, optimizer: Optimizer) {
         self.stage = Stage::Update;
         let mut temporary = 0.0;
-        for node in self.weights.iter().filter_map(Weak::upgrade).collect::<Vec<_>>() {
+        for node in self.live_weights() {
             let Some(weight) = &node.weight else { continue };
             let Some(width) = weight.gradient.borrow().as_ref().map(|it| it.block.get().width) else {
                 continue;
@@ -145,7 +151,7 @@ impl Tape {
     }
 
     pub fn zero_grad(&mut self) {
-        for node in self.weights.iter().filter_map(Weak::upgrade) {
+        for node in self.live_weights() {
             node.weight.iter().for_each(|weight| drop(weight.gradient.take()));
         }
     }

@@ -39,6 +39,8 @@ pub struct Tape {
     /// See `Block::is_marked`.
     pub is_marking: bool,
     pub shares: Shares,
+    /// The work of going through graphs and weights, which one line of code can ask for again and again.
+    pub effort: usize,
     stage: Stage,
     trace: Rc<RefCell<Trace>>,
     nodes: usize,
@@ -130,7 +132,7 @@ impl Tape {
             let block = input.storage.block.get();
             let is_handed_on = op.hands_on && input.count() == count && block.width == result.width();
             let part = if block.part == Part::Logits { block.part } else { Part::Activations };
-            let part = if block.growth.batch > 0.0 { part } else { Part::Temporary };
+            let part = if block.grows() { part } else { Part::Temporary };
             let gradient = Block { bytes: input.count() * block.width, part, ..block };
             let gradient = (!is_handed_on).then_some(gradient);
             node.edges.extend(input.node.clone().map(|to| Edge { to, gradient }));

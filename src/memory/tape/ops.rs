@@ -29,10 +29,7 @@ impl Tape {
     pub fn cast(&mut self, x: &Tensor, width: f64) -> Tensor {
         match x.width() == width {
             true => x.clone(),
-            false => Tensor {
-                layout: x.layout,
-                ..self.apply(&x.shape, width, Op { inputs: &[x], ..Op::default() })
-            },
+            false => self.apply(&x.shape, width, Op { inputs: &[x], ..Op::default() }).laid(x.layout),
         }
     }
 
@@ -60,7 +57,7 @@ impl Tape {
     /// A part of `x`, or a repetition of it, in the same storage.
     pub fn slice(&mut self, x: &Tensor, shape: &[f64]) -> Tensor {
         let op = Op { inputs: &[x], is_in_place: true, ..Op::default() };
-        Tensor { layout: Layout::Strided, ..self.apply(shape, x.width(), op) }
+        self.apply(shape, x.width(), op).laid(Layout::Strided)
     }
 
     /// A new tensor of another shape that keeps nothing, as a sum over an axis or a padding is.
@@ -176,7 +173,7 @@ impl Tape {
         let saves = Vec::from_iter([&q, &k, &v].into_iter().chain(&bias));
         let op = Op { inputs: &[&q, &k, &v], saves: &saves, saves_output: true, ..Op::default() };
         let result = self.apply(&q.ending_in(v.shape.last().copied().unwrap_or(1.0)), q.width(), op);
-        Tensor { layout: Layout::Swapped(1, 2), ..result }
+        result.laid(Layout::Swapped(1, 2))
     }
 
     pub fn cross_entropy(&mut self, scores: &Tensor) -> Tensor {

@@ -1,8 +1,8 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::memory::reading::ADAM;
 
-const ADAM: Optimizer = Optimizer { values: 2.0, bytes: 0.0, has_master_copy: false, temporaries: 1.0 };
 /// The bytes of one activation and of one weight in these tests.
 const ROWS: f64 = 64.0 * 32.0 * FULL;
 const MATRIX: f64 = 32.0 * 32.0 * FULL;
@@ -13,7 +13,7 @@ fn live(tape: &mut Tape) -> f64 {
 }
 
 fn rows(tape: &mut Tape, batch: f64) -> Tensor {
-    tape.fresh(&[batch, 32.0], FULL, Growth { batch, is_pairwise: false }, true)
+    tape.fresh(&[batch, 32.0], FULL, Growth::with_batch(batch), true)
 }
 
 fn layer(tape: &mut Tape, x: &Tensor, weight: &Tensor, keeps: Keeps) -> Tensor {
@@ -65,7 +65,7 @@ fn a_master_copy_counts_only_for_narrow_weights() {
 #[test]
 fn only_attention_scores_grow_with_the_square() {
     let mut tape = Tape::default();
-    let q = tape.fresh(&[2.0, 100.0, 8.0], FULL, Growth { batch: 2.0, is_pairwise: false }, true);
+    let q = tape.fresh(&[2.0, 100.0, 8.0], FULL, Growth::with_batch(2.0), true);
     let scores = tape.matmul(&q, &q.transposed(1, 2)).unwrap();
     let shares = tape.softmax(&scores);
     let mixed = tape.matmul(&shares, &q).unwrap();

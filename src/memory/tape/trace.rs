@@ -31,6 +31,12 @@ pub struct Growth {
     pub is_pairwise: bool,
 }
 
+impl Growth {
+    pub fn with_batch(batch: f64) -> Self {
+        Self { batch, is_pairwise: false }
+    }
+}
+
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Block {
     pub bytes: f64,

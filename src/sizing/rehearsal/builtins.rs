@@ -1,20 +1,17 @@
-//! Python's built-in functions and methods, and the standard library's ways to read options.
+//! Python's built-in functions and methods.
 
-use ruff_python_ast::{Operator, StmtFunctionDef};
+use ruff_python_ast::Operator;
 
 use super::calls::ancestors;
-use super::value::{Arguments, Kind, Value, among, position};
+use super::options::is_loader;
+use super::value::{Arguments, Kind, Value, position};
 use super::{Interpreter, MAX_ITEMS};
-use crate::config::{self, Node};
-use crate::parse::words::contains_any;
-
-const LOADERS: [&str; 6] = ["yaml.", "json.load", "tomllib.", "toml.load", "OmegaConf.", "Config.fromfile"];
 
 impl<'a> Interpreter<'a> {
     pub(super) fn builtin(&mut self, path: &str, arguments: &Arguments<'a>) -> Option<Value<'a>> {
         let first = arguments.listed.first().cloned().unwrap_or_default();
         let name = path.rsplit('.').next()?;
-        if contains_any(path, &LOADERS) && !contains_any(name, &["dump", "save", "to_", "merge", "create"]) {
+        if is_loader(path, name) {
             return self.configuration();
         }
         Some(match name {
@@ -179,93 +176,9 @@ impl<'a> Interpreter<'a> {
                     object.named().into_iter().map(|(key, it)| self.list([Value::Text(key), it])).collect();
                 self.list(pairs)
             }
-            (Kind::Parser, "add_argument") => {
-                let flags = || arguments.listed.iter().filter_map(Value::text);
-                let flag =
-                    flags().find(|flag| flag.starts_with("--")).or(flags().next())?.trim_start_matches('-');
-                let default = match arguments.keyword("action").and_then(Value::text) {
-                    Some("store_true") => Value::Bool(false),
-                    Some("store_false") => Value::Bool(true),
-                    _ if !flags().any(|flag| flag.starts_with('-')) || arguments.holds(99, "required") => {
-                        Value::Unknown
-                    }
-                    // The file that such an option names is laid into the options, and the option itself left out.
-                    _ if contains_any(flag, &["conf", "cfg"]) => Value::Unknown,
-                    _ => Value::None,
-                };
-                let given = self.run.given;
-                let typed = match default {
-                    Value::Bool(default) => {
-                        flags().find_map(|flag| given.typed(flag)).map(|_| Value::Bool(!default))
-                    }
-                    _ => flags().find_map(|flag| given.option(flag)).map(|text| self.scalar(text)),
-                };
-                let value = typed.unwrap_or_else(|| arguments.keyword("default").cloned().unwrap_or(default));
-                object.set(
-                    &arguments.keyword("dest").and_then(Value::text).unwrap_or(flag).replace('-', "_"),
-                    value,
-                );
-                Value::None
-            }
-            (Kind::Parser, "parse_args") => self.make(Kind::Dict, Vec::new(), object.named()),
-            (Kind::Parser, "parse_known_args") => {
-                let options = self.make(Kind::Dict, Vec::new(), object.named());
-                self.list([options, Value::Unknown])
-            }
-            (Kind::Parser, _) => owner.clone(),
+            (Kind::Parser, _) => return self.parser_method(object, name, arguments),
             _ => return None,
         })
-    }
-
-    /// The run's configuration, if this function is the job's own way to load it.
-    pub(super) fn loaded_by(&mut self, definition: &StmtFunctionDef, file: usize) -> Option<Value<'a>> {
-        contains_any(&definition.name, &["cfg", "conf", "load", "settings", "yaml"]).then_some(())?;
-        let text = &self.listings.get(file)?.text[definition.range];
-        self.steps += text.len() / 256;
-        let is_loader =
-            contains_any(text, &LOADERS) && !contains_any(text, &["torch", "Loader(", "parse_args", "self"]);
-        is_loader.then(|| self.configuration())?
-    }
-
-    fn configuration(&mut self) -> Option<Value<'a>> {
-        Some(self.value_of(self.run.given.tree?))
-    }
-
-    /// An option of the command, or else a key at the top of the configuration.
-    pub(super) fn given(&mut self, name: &str) -> Option<Value<'a>> {
-        match self.run.given.option(name) {
-            Some(text) => Some(self.scalar(text)),
-            None => Some(self.value_of(self.run.given.tree?.child(name)?)),
-        }
-    }
-
-    fn value_of(&mut self, node: &Node) -> Value<'a> {
-        self.nested(|this| match &node.value {
-            config::Value::Null => Value::None,
-            config::Value::Unknown => Value::Unknown,
-            config::Value::Scalar(text) => this.scalar(text),
-            config::Value::List(items) => {
-                let items: Vec<_> = items.iter().map(|item| this.value_of(item)).collect();
-                this.list(items)
-            }
-            config::Value::Map(map) => {
-                let entries =
-                    map.iter().map(|(key, node)| (key.as_ref().into(), this.value_of(node))).collect();
-                this.make(Kind::Dict, Vec::new(), entries)
-            }
-        })
-    }
-
-    fn scalar(&mut self, text: &str) -> Value<'a> {
-        let parts = text.split([' ', ',', '[', ']', '(', ')']).filter(|part| !part.is_empty());
-        let number = |part: &str| part.replace('_', "").parse().ok().filter(|it: &f64| it.is_finite());
-        match parts.map(number).collect::<Option<Vec<f64>>>().as_deref() {
-            Some(&[number]) if !text.starts_with('[') => Value::Number(number),
-            Some(numbers @ [_, ..]) => self.sizes(numbers),
-            _ if among(text, "true True false False") => Value::Bool(text.len() == 4),
-            _ if text == "None" => Value::None,
-            _ => Value::Text(text.into()),
-        }
     }
 }
 

@@ -6,13 +6,13 @@ use ruff_python_ast::{self as ast, BoolOp, CmpOp, Expr, Operator, UnaryOp};
 use ruff_text_size::Ranged;
 
 use super::statements::Flow;
-use super::value::{Arguments, Kind, Value, among, position};
+use super::value::{Arguments, Kind, Value, position};
 use super::{Interpreter, MAX_ITEMS, STAND_INS};
 
 /// No option, key or name is longer.
 const MAX_TEXT: usize = 200;
-/// What a job calls its options.
-const OPTIONS: &str = "cfg conf config args opt opts options hparams params settings FLAGS";
+/// No tensor of PyTorch's has more axes, and a few lines could double them without end.
+const MAX_AXES: usize = 64;
 
 impl<'a> Interpreter<'a> {
     pub(super) fn source(&self, node: &impl Ranged) -> &'a str {
@@ -20,7 +20,8 @@ impl<'a> Interpreter<'a> {
     }
 
     pub(super) fn eval(&mut self, expression: &'a Expr) -> Value<'a> {
-        self.nested(|this| this.expression(expression).unwrap_or_default())
+        let is_possible = |value: &Value<'a>| value.tensor().is_none_or(|it| it.shape.len() <= MAX_AXES);
+        self.nested(|this| this.expression(expression).filter(is_possible).unwrap_or_default())
     }
 
     fn expression(&mut self, expression: &'a Expr) -> Option<Value<'a>> {
@@ -97,11 +98,6 @@ impl<'a> Interpreter<'a> {
         let scopes =
             std::iter::successors(self.frame.scope.object().cloned(), |it| it.item(0).object().cloned());
         scopes.take(32).find_map(|scope| scope.field(name)).unwrap_or_else(|| Value::Foreign(name.into()))
-    }
-
-    /// One of the run's options, however the code came by the object that holds them.
-    fn option(&mut self, owner: &Expr, name: &str) -> Option<Value<'a>> {
-        among(self.source(owner).rsplit('.').next()?, OPTIONS).then(|| self.given(name))?
     }
 
     fn formatted(&mut self, string: &'a ast::ExprFString) -> Option<Value<'a>> {

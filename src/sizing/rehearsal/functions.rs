@@ -1,8 +1,7 @@
 //! PyTorch's functions and a tensor's methods, by name.
 
 use super::Interpreter;
-use super::libraries::{width_in, width_of};
-use super::value::{Arguments, Value, among, position};
+use super::value::{Arguments, BY_NAME, Value, among, position};
 use crate::memory::tape::{FULL, Growth, HALF, INDEX, Keeps, MASK, Op, Operator, Tensor, broadcast};
 use crate::settings::names::plain;
 
@@ -39,7 +38,7 @@ impl<'a> Interpreter<'a> {
     pub(super) fn function(&mut self, written: &str, arguments: &Arguments<'a>) -> Option<Value<'a>> {
         let name = plain(written);
         let name = ["1d", "2d", "3d"].iter().find_map(|axes| name.strip_suffix(axes)).unwrap_or(&name);
-        let is_in_place = written.ends_with('_') || arguments.holds(99, "inplace");
+        let is_in_place = written.ends_with('_') || arguments.holds(BY_NAME, "inplace");
         self.steps += 2;
         if among(name, "conv convtranspose linear embedding batchnorm layernorm groupnorm instancenorm") {
             let result = self.layer(name, arguments);
@@ -175,10 +174,7 @@ impl<'a> Interpreter<'a> {
         let batches = [self.drawn, self.run.batch, self.run.eval_batch];
         // Inside a model, a recurrent state has its layers first.
         let mut sizes = shape.iter().take(1 + usize::from(self.running > 0)).filter(|_| self.building == 0);
-        Growth {
-            batch: sizes.find(|size| batches.contains(&Some(**size))).copied().unwrap_or(0.0),
-            is_pairwise: false,
-        }
+        Growth::with_batch(sizes.find(|size| batches.contains(&Some(**size))).copied().unwrap_or(0.0))
     }
 
     fn fresh(&mut self, name: &str, arguments: &Arguments<'a>) -> Option<Tensor> {
@@ -198,7 +194,7 @@ impl<'a> Interpreter<'a> {
         shape.iter().all(|size| (0.0..1e12).contains(size)).then_some(())?;
         let usual =
             if among(name, "randint arange randperm") { INDEX } else { like.map_or(FULL, Tensor::width) };
-        let device = arguments.get(99, "device").map(|device| device.text() != Some("cpu"));
+        let device = arguments.get(BY_NAME, "device").map(|device| device.text() != Some("cpu"));
         let is_on_gpu = device.or(like.map(Tensor::is_on_gpu)).unwrap_or(false);
         Some(self.tape.fresh(&shape, width_in(arguments).unwrap_or(usual), self.growth(&shape), is_on_gpu))
     }
@@ -268,5 +264,23 @@ impl<'a> Interpreter<'a> {
         }
         self.steps += parts.len();
         Some(self.tape.join(&parts, &shape))
+    }
+}
+
+/// The width of the format that is among a call's arguments.
+pub fn width_in(arguments: &Arguments<'_>) -> Option<f64> {
+    let mut values = arguments.listed.iter().chain(arguments.keyword("dtype"));
+    values.find_map(
+        |value| if let Value::Foreign(path) = value { width_of(path.rsplit('.').next()?) } else { None },
+    )
+}
+
+pub fn width_of(format: &str) -> Option<f64> {
+    match format {
+        "float" | "float32" => Some(FULL),
+        "half" | "float16" | "bfloat16" => Some(HALF),
+        "long" | "int64" | "int" => Some(INDEX),
+        "bool" | "byte" | "uint8" => Some(MASK),
+        _ => None,
     }
 }

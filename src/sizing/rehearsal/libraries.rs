@@ -1,20 +1,15 @@
-//! Models, loaders, modes and optimizers: what the stand-ins cannot say in Python.
+//! Loaders, modes, optimizers and the libraries' other calls: what the stand-ins cannot say in Python.
 
-use std::collections::HashSet;
 use std::rc::Rc;
 
-use super::calls::member;
-use super::value::{Arguments, Kind, Object, Value, among};
-use super::{Interpreter, MAX_ITEMS};
+use super::Interpreter;
+use super::value::{Arguments, BY_NAME, Kind, Value, among};
 use crate::memory::backbones::Backbone;
-use crate::memory::tape::{FULL, Growth, HALF, INDEX, MASK, Op, Tensor};
+use crate::memory::tape::{FULL, Growth, Op, Tensor};
 
 /// These hand on their first argument, as far as memory goes.
 const TRANSPARENT: &str = "tqdm track compile script DistributedDataParallel convert_sync_batchnorm spectral_norm \
     weight_norm Variable scale Subset setup_dataloaders";
-/// What stands for an input whose size nothing states.
-const PRESUMED_SIDE: f64 = 256.0;
-const PRESUMED_VOLUME_SIDE: f64 = 64.0;
 
 impl<'a> Interpreter<'a> {
     /// The class or function of `stand_ins.txt` for a library's name.
@@ -67,7 +62,7 @@ impl<'a> Interpreter<'a> {
         if among(root, "torchvision timm") && !path.contains("detection") && !path.contains("segmentation") {
             let name =
                 if among(name, "create_model get_model") { first.text().unwrap_or(name) } else { name };
-            if Backbone::named(name).is_some() && !arguments.holds(99, "features_only") {
+            if Backbone::named(name).is_some() && !arguments.holds(BY_NAME, "features_only") {
                 return self.call_stand_in(
                     "Backbone",
                     Arguments { listed: vec![Value::Text(name.into())], ..arguments },
@@ -113,11 +108,6 @@ impl<'a> Interpreter<'a> {
         }
     }
 
-    /// The list or dictionary that a container of layers keeps them in.
-    pub(super) fn contents(&self, container: &Value<'a>) -> Option<Value<'a>> {
-        container.object().filter(|it| matches!(it.kind, Kind::Instance))?.field("_modules")
-    }
-
     /// A method that the code does not define.
     pub(super) fn method(
         &mut self,
@@ -145,92 +135,10 @@ impl<'a> Interpreter<'a> {
         Some(Value::None)
     }
 
-    fn model_method(
-        &mut self,
-        model: &Rc<Object<'a>>,
-        name: &str,
-        arguments: &Arguments<'a>,
-    ) -> Option<Value<'a>> {
-        let owner = Value::Object(model.clone());
-        match name {
-            "eval" | "train" => {
-                self.is_evaluating =
-                    name == "eval" || arguments.get(0, "mode").and_then(Value::truth) == Some(false)
-            }
-            "half" | "bfloat16" | "to" | "cuda" | "float" => {
-                let width = if among(name, "half bfloat16") { Some(HALF) } else { width_in(arguments) };
-                width
-                    .into_iter()
-                    .for_each(|width| self.weights(&owner).iter().for_each(|it| it.set_width(width)));
-            }
-            "requires_grad_" => {
-                let trains = arguments.get(0, "requires_grad").and_then(Value::truth) != Some(false);
-                self.weights(&owner).iter().for_each(|weight| weight.set_trains(trains));
-            }
-            "parameters" => {
-                let weights = self.weights(&owner);
-                return Some(self.list(weights.into_iter().map(Value::Tensor)));
-            }
-            "children" => {
-                let fields = model.named().into_iter().map(|(_, field)| field);
-                let children = fields.filter(|it| matches!(it.kind(), Some(Kind::Instance | Kind::Layer)));
-                return self.contents(&owner).or_else(|| Some(self.list(children)));
-            }
-            "add_module" | "register_buffer" | "register_parameter" => {
-                model.set(arguments.get(0, "name")?.text()?, arguments.listed.get(1)?.clone());
-            }
-            "save_hyperparameters" => {
-                let given = self.frame.scope.object()?.named();
-                model.set("hparams", self.make(Kind::Dict, Vec::new(), given));
-            }
-            "apply" => {}
-            _ if self.contents(&owner).is_some() => {
-                return self.builtin_method(&self.contents(&owner)?, name, arguments);
-            }
-            _ => return self.running.checked_sub(1).and_then(|_| self.unknown_call(arguments)),
-        }
-        Some(owner)
-    }
-
-    /// A value and all that it holds, each once, in the order in which they were set.
-    fn parts(&mut self, whole: &Value<'a>) -> Vec<Value<'a>> {
-        let (mut pending, mut found, mut seen) = (vec![whole.clone()], Vec::new(), HashSet::new());
-        while let Some(part) = pending.pop().filter(|_| !self.is_over()) {
-            self.steps += 1;
-            match &part {
-                Value::Object(it)
-                    if matches!(it.kind, Kind::Instance | Kind::List | Kind::Dict)
-                        && seen.insert(Rc::as_ptr(it)) =>
-                {
-                    let inner =
-                        it.fields.borrow().values().chain(&*it.items.borrow()).cloned().collect::<Vec<_>>();
-                    pending.extend(
-                        inner.into_iter().rev().filter(|it| it.object().is_some() || it.tensor().is_some()),
-                    );
-                }
-                Value::Tensor(_) => {}
-                _ => continue,
-            }
-            found.push(part);
-        }
-        found
-    }
-
-    fn weights(&mut self, model: &Value<'a>) -> Vec<Tensor> {
-        self.parts(model).iter().filter_map(Value::tensor).filter(|it| it.is_weight()).cloned().collect()
-    }
-
     fn copy(&mut self, value: &Value<'a>) -> Value<'a> {
-        self.nested(|this| match value {
-            Value::Tensor(weight) if weight.is_weight() => {
-                this.tape.weight(&weight.shape, weight.width()).into()
-            }
-            Value::Object(it) if matches!(it.kind, Kind::Instance | Kind::List | Kind::Dict) => {
-                let items = it.items.borrow().clone().iter().map(|item| this.copy(item)).collect();
-                let fields = it.named().into_iter().map(|(name, field)| (name, this.copy(&field))).collect();
-                this.make(it.kind, items, fields)
-            }
-            _ => value.clone(),
+        self.each_tensor(value, true, &mut |this, tensor| match tensor.is_weight() {
+            true => this.tape.weight(&tensor.shape, tensor.width()),
+            false => tensor.clone(),
         })
     }
 
@@ -254,86 +162,6 @@ impl<'a> Interpreter<'a> {
         Some(self.call_value(&callee, Arguments { listed: Vec::new(), named }))
     }
 
-    /// Calls `forward`. Like PyTorch, it holds the arguments until that returns.
-    pub(super) fn run_model(&mut self, model: &Value<'a>, mut arguments: Arguments<'a>) -> Option<Value<'a>> {
-        if member(&model.object()?.item(0), "forward").is_none() {
-            return self.unknown_call(&arguments);
-        }
-        let (is_outermost, autocast) = (self.running == 0, self.tape.autocast);
-        if is_outermost {
-            self.begin_pass(model, &mut arguments);
-            self.tape.autocast = self.run.autocast.unwrap_or(autocast);
-            self.seen.autocasts |= self.tape.autocast;
-        }
-        self.running += 1;
-        let result = self.call_method(model, "forward", arguments.clone())?;
-        self.running -= 1;
-        self.tape.autocast = autocast;
-        if is_outermost {
-            self.passes += 1;
-            // A view without storage of its own, so that it keeps only the graph.
-            let output =
-                self.parts(&result).iter().filter_map(Value::tensor).find(|it| it.is_on_gpu()).cloned();
-            self.output = output.map(|output| self.tape.resized(&output, &[])).or(self.output.take());
-        }
-        Some(result)
-    }
-
-    fn begin_pass(&mut self, model: &Value<'a>, arguments: &mut Arguments<'a>) {
-        let Some(first) = arguments.listed.first_mut() else { return };
-        if !first.is_known() {
-            *first = self.presumed_input(model).map(Value::Tensor).unwrap_or_default();
-        }
-        let Value::Tensor(input) = first else { return };
-        // A framework that is not followed has moved it.
-        *input = self.tape.moved(input, true);
-        if input.growth().batch == 0.0 {
-            input.set_batch(input.shape.first().copied().unwrap_or(1.0));
-        }
-        if !input.needs_grad() && self.seen.inputs.len() < MAX_ITEMS {
-            self.seen.inputs.push(input.shape.to_vec());
-        }
-    }
-
-    /// A batch for a model whose data the code does not show, going by its first layer and the run's settings.
-    fn presumed_input(&mut self, model: &Value<'a>) -> Option<Tensor> {
-        let takes = self.parts(model).iter().find_map(|part| part.object()?.field("takes")?.numbers())?;
-        let [features, axes] = takes[..] else { return None };
-        let evaluated = self.run.eval_batch.filter(|_| self.is_evaluating || self.tape.no_grad);
-        let batch = self.drawn.or(evaluated).or(self.run.batch)?;
-        let (sides, length) = (self.run.sides.clone(), self.run.length);
-        let (sample, is_stated) = match axes {
-            0.0 => (vec![features], true),
-            ..0.0 if features == 0.0 => (vec![length.unwrap_or(PRESUMED_SIDE)], length.is_some()),
-            ..0.0 => (vec![length.unwrap_or(PRESUMED_SIDE), features], length.is_some()),
-            1.0 => (vec![features, length.unwrap_or(16.0 * PRESUMED_SIDE)], length.is_some()),
-            _ if sides.len() == axes as usize => ([vec![features], sides].concat(), true),
-            2.0 => (vec![features, PRESUMED_SIDE, PRESUMED_SIDE], false),
-            _ => ([&[features], &[PRESUMED_VOLUME_SIDE; 3][..]].concat(), false),
-        };
-        self.seen.presumes_size |= !is_stated;
-        let (shape, width) = ([vec![batch], sample].concat(), if features == 0.0 { INDEX } else { FULL });
-        Some(self.tape.fresh(&shape, width, Growth { batch, is_pairwise: false }, true))
-    }
-
-    fn backward(&mut self, given: &Value<'a>, owner: &Value<'a>) {
-        let loss = owner.tensor().or(given.tensor()).filter(|loss| loss.needs_grad()).cloned();
-        let Some(loss) = loss.or(self.output.take()) else { return };
-        self.tape.backward(&loss);
-        self.seen.trained_batch = Some(loss.growth().batch);
-        self.backward_passes += 1;
-    }
-
-    fn checkpoint(&mut self, mut arguments: Arguments<'a>) -> Option<Value<'a>> {
-        let function = (!arguments.listed.is_empty()).then(|| arguments.listed.remove(0))?;
-        arguments.named.retain(|(name, _)| !among(name, "use_reentrant preserve_rng_state"));
-        self.tape.begin_checkpoint();
-        let result = self.call_value(&function, arguments.clone());
-        let inputs: Vec<&Tensor> = arguments.listed.iter().filter_map(Value::tensor).collect();
-        self.is_lost |= result.tensor().is_none();
-        Some(self.tape.end_checkpoint(&inputs, result.tensor()?).into())
-    }
-
     /// What the stand-ins import from `rehearsal`.
     fn helper(&mut self, name: &str, arguments: &Arguments<'a>) -> Option<Value<'a>> {
         let first = arguments.listed.first().cloned().unwrap_or_default();
@@ -348,7 +176,7 @@ impl<'a> Interpreter<'a> {
                 let batch = self.drawn.map(|size| self.collated(&first, size)).unwrap_or_default();
                 self.stream(batch)
             }
-            "on_gpu" => self.each_tensor(&first, &mut |this, tensor| this.tape.moved(tensor, true)),
+            "on_gpu" => self.each_tensor(&first, false, &mut |this, tensor| this.tape.moved(tensor, true)),
             "rough" => Value::Bool(!std::mem::replace(&mut self.seen.is_rough, true)),
             "features" => Value::Number(Backbone::named(first.text()?)?.features),
             "millions" => Value::Number(Backbone::named(first.text()?)?.millions),
@@ -361,7 +189,7 @@ impl<'a> Interpreter<'a> {
             // DataParallel's first GPU works on its share, and then gets the results of all.
             "scatter" | "gather" => {
                 let gpus = arguments.number(1, "")?.max(1.0);
-                self.each_tensor(&first, &mut |this, tensor| {
+                self.each_tensor(&first, false, &mut |this, tensor| {
                     let mut shape = tensor.shape.to_vec();
                     let factor = if name == "gather" { gpus } else { 1.0 / gpus };
                     shape.iter_mut().take(1).for_each(|rows| *rows = (*rows * factor).ceil());
@@ -377,20 +205,32 @@ impl<'a> Interpreter<'a> {
         })
     }
 
+    /// A copy of lists and dictionaries, with each tensor in them changed.
     fn each_tensor(
         &mut self,
         value: &Value<'a>,
+        enters_instances: bool,
         change: &mut dyn FnMut(&mut Self, &Tensor) -> Tensor,
     ) -> Value<'a> {
         self.nested(|this| match value {
             Value::Tensor(tensor) => change(this, tensor).into(),
-            Value::Object(it) if matches!(it.kind, Kind::List | Kind::Dict) => {
-                let items =
-                    it.items.borrow().clone().iter().map(|item| this.each_tensor(item, change)).collect();
+            Value::Object(it)
+                if matches!(
+                    (it.kind, enters_instances),
+                    (Kind::List | Kind::Dict, _) | (Kind::Instance, true)
+                ) =>
+            {
+                let items = it
+                    .items
+                    .borrow()
+                    .clone()
+                    .iter()
+                    .map(|item| this.each_tensor(item, enters_instances, change))
+                    .collect();
                 let fields = it
                     .named()
                     .into_iter()
-                    .map(|(key, field)| (key, this.each_tensor(&field, change)))
+                    .map(|(key, field)| (key, this.each_tensor(&field, enters_instances, change)))
                     .collect();
                 this.make(it.kind, items, fields)
             }
@@ -399,27 +239,9 @@ impl<'a> Interpreter<'a> {
     }
 
     fn collated(&mut self, sample: &Value<'a>, batch: f64) -> Value<'a> {
-        self.each_tensor(sample, &mut |this, tensor| {
+        self.each_tensor(sample, false, &mut |this, tensor| {
             let shape = [&[batch], &tensor.shape[..]].concat();
-            this.tape.fresh(&shape, tensor.width(), Growth { batch, is_pairwise: false }, false)
+            this.tape.fresh(&shape, tensor.width(), Growth::with_batch(batch), false)
         })
-    }
-}
-
-/// The width of the format that is among a call's arguments.
-pub fn width_in(arguments: &Arguments<'_>) -> Option<f64> {
-    let mut values = arguments.listed.iter().chain(arguments.keyword("dtype"));
-    values.find_map(
-        |value| if let Value::Foreign(path) = value { width_of(path.rsplit('.').next()?) } else { None },
-    )
-}
-
-pub fn width_of(format: &str) -> Option<f64> {
-    match format {
-        "float" | "float32" => Some(FULL),
-        "half" | "float16" | "bfloat16" => Some(HALF),
-        "long" | "int64" | "int" => Some(INDEX),
-        "bool" | "byte" | "uint8" => Some(MASK),
-        _ => None,
     }
 }

@@ -1,15 +1,18 @@
 //! Rehearses a job's first steps on the tape, with the options that the run had.
 //!
 //! `source` follows every path through the code to see what may happen. This follows the one path that the run took,
-//! with exact shapes, to see what it weighs. `statements`, `expressions`, `calls` and `builtins` are Python;
-//! `libraries`, `functions`, `shapes` and the Python text in `stand_ins.txt` are PyTorch and its neighbours.
+//! with exact shapes, to see what it weighs. `statements`, `expressions`, `calls`, `modules` and `builtins` are Python,
+//! and `options` hands it the run's. `libraries`, `models`, `functions`, `shapes` and the Python text in
+//! `stand_ins.txt` are PyTorch and its neighbours.
 
 mod builtins;
 mod calls;
 mod expressions;
 mod functions;
 mod libraries;
+mod models;
 mod modules;
+mod options;
 mod shapes;
 mod statements;
 #[cfg(test)]
@@ -141,7 +144,7 @@ impl<'a> Interpreter<'a> {
     }
 
     fn is_over(&self) -> bool {
-        self.is_lost || self.steps > MAX_STEPS
+        self.is_lost || self.steps.max(self.tape.effort) > MAX_STEPS
     }
 
     fn is_in_model(&self) -> bool {

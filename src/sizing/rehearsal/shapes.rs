@@ -1,13 +1,10 @@
 //! Operations that change a tensor's shape: windows, resampling, views and indices.
 
 use super::expressions::Span;
-use super::value::{Arguments, Value, among, position};
+use super::value::{Arguments, BY_NAME, Value, among, position};
 use super::{Interpreter, MAX_ITEMS};
 use crate::memory::tape::{Keeps, Layout, MASK, Op, Tensor, broadcast};
 use crate::memory::window::Window;
-
-/// No tensor of PyTorch's has more axes.
-const MAX_AXES: usize = 64;
 
 /// An argument's value for one spatial axis.
 fn along(value: Option<&Value<'_>>, axis: usize, default: f64) -> Option<f64> {
@@ -82,7 +79,10 @@ impl<'a> Interpreter<'a> {
                     padding: along(arguments.get(3, "padding"), axis, 0.0)?,
                     dilation: 1.0,
                 };
-                Some(window.slid(side + if arguments.holds(99, "ceil_mode") { stride - 1.0 } else { 0.0 }))
+                Some(
+                    window
+                        .slid(side + if arguments.holds(BY_NAME, "ceil_mode") { stride - 1.0 } else { 0.0 }),
+                )
             }),
             "adaptiveavgpool" | "adaptivemaxpool" => spatial(x, axes, |axis, side| {
                 along(arguments.get(1, "output_size"), axis, side).or(Some(side))
@@ -129,7 +129,6 @@ impl<'a> Interpreter<'a> {
     /// Views, and questions about the shape.
     pub(super) fn reshape(&mut self, name: &str, x: &Tensor, arguments: &Arguments<'a>) -> Option<Value<'a>> {
         let (rank, mut shape) = (x.shape.len(), x.shape.to_vec());
-        (rank <= MAX_AXES).then_some(())?;
         let axis =
             |at, name, default| position(arguments.get(at, name).map_or(Some(default), Value::number)?, rank);
         let sizes = || arguments.tensor(1, "").map(|like| like.shape.to_vec()).or_else(|| arguments.sizes(1));
@@ -256,10 +255,9 @@ impl<'a> Interpreter<'a> {
             }
         }
         shape.extend(rest);
-        (shape.len() <= MAX_AXES).then_some(())?;
         Some(match picks {
             Some(indices) => {
-                let picked = self.tape.apply(&shape, x.width(), Op { inputs: &[x], ..Op::default() });
+                let picked = self.tape.resized(x, &shape);
                 picked.set_batch(x.growth().batch.max(indices.growth().batch));
                 picked
             }

@@ -120,6 +120,19 @@ Net()(torch.zeros(2, 8).cuda())"
 }
 
 #[test]
+fn a_model_has_the_format_that_it_was_given_last() {
+    let peak =
+        |calls: &str| rehearsed(&format!("nn.Linear(8, 8){calls}(torch.zeros(2, 8))")).unwrap().trace.peak();
+    assert!(peak(".half()") < peak(""));
+    assert_eq!(peak(".half().float()"), peak(""));
+}
+
+#[test]
+fn axes_do_not_multiply_without_end() {
+    assert!(rehearsed("x = torch.zeros(1, 1)\nfor _ in range(60): x = F.embedding(x, x)").is_none());
+}
+
+#[test]
 fn stops_at_its_limits() {
     let after = |code: &str| rehearsed(&format!("{code}\nnn.Linear(8, 8)(torch.zeros(2, 8))"));
     assert!(after("while True: pass\nitems = [0] * 10**12\nfor i in range(10**12): pass").is_some());
@@ -128,6 +141,8 @@ fn stops_at_its_limits() {
         "def f(n):\n    if n > 0: f(n - 1), f(n - 1)\nf(30)",
         "for a in range(60):\n for b in range(60):\n  for c in range(60):\n   for d in range(60): pass",
         "class A:\n    def __init__(self): self.me = self\nimport copy\ncopy.deepcopy(A())",
+        "x = nn.Parameter(torch.zeros(1))\nfor a in range(60):\n for b in range(60): x = x * 2\n\
+         for a in range(60):\n for b in range(60): x.backward()",
     ] {
         assert!(after(code).is_none(), "{code}");
     }

@@ -172,6 +172,9 @@ impl From<Tensor> for Value<'_> {
     }
 }
 
+/// The position of an argument that can only be passed by its name.
+pub const BY_NAME: usize = usize::MAX;
+
 #[derive(Clone, Default)]
 pub struct Arguments<'a> {
     pub listed: Vec<Value<'a>>,

@@ -4,8 +4,6 @@ use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-use indexmap::IndexMap;
-
 use super::error::{CliError, reason};
 use super::output::{self, Stream};
 use super::replace::Replacement;
@@ -13,7 +11,7 @@ use super::settings::Settings;
 use super::{notice, sources};
 use crate::edit::apply;
 use crate::render::{edits, words};
-use crate::report::{Cause, Confidence, Edit, Fix, Report};
+use crate::report::{Cause, Edit, Fix, Report};
 
 /// Files that were written within this time of each other may have been copied together.
 const SAME_COPY: Duration = Duration::from_secs(2);
@@ -28,9 +26,8 @@ struct Edited {
 
 /// Mends the cause of a job's failure or, without one, its gravest risk. `files` are the command's own paths.
 pub fn first_cause(report: &Report, files: &[PathBuf], settings: &Settings) -> Result<(), CliError> {
-    let incident = report.incidents.first();
-    let causes = incident.map_or(&report.risks, |incident| &incident.causes);
-    let log = incident.and_then(words::primary).map(|event| Path::new(&event.file));
+    let causes = report.leading_causes();
+    let log = report.incidents.first().and_then(words::primary).map(|event| Path::new(&event.file));
     offer(&causes[..causes.len().min(1)], log, files, settings)
 }
 
@@ -78,7 +75,7 @@ fn choose(causes: &[Cause], must_be_likely: bool) -> Result<Vec<(&Cause, &Fix)>,
             earlier.any(|it| (&it.file, it.cell, it.line) == (&edit.file, edit.cell, edit.line))
         };
         let why = match cause.fixes.iter().find(|fix| fix.is_ready()) {
-            Some(_) if must_be_likely && cause.confidence == Confidence::Low => {
+            Some(_) if must_be_likely && !cause.is_likely() => {
                 format!("{} has only low confidence. --diff shows its edits all the same", cause.id)
             }
             Some(Fix { command: Some(command), .. }) => {
@@ -102,10 +99,6 @@ fn choose(causes: &[Cause], must_be_likely: bool) -> Result<Vec<(&Cause, &Fix)>,
 }
 
 fn prepare(fixes: &[(&Cause, &Fix)], given: &[PathBuf], started: SystemTime) -> Result<Vec<Edited>, String> {
-    let mut by_file: IndexMap<&str, Vec<&Edit>> = IndexMap::new();
-    for edit in fixes.iter().flat_map(|(_, fix)| &fix.edits) {
-        by_file.entry(&edit.file).or_default().push(edit);
-    }
     let edit = |(name, edits): (&str, Vec<&Edit>)| {
         let unread = |error| format!("{name} cannot be read again: {}", reason(&error));
         let path = fs::canonicalize(name).map_err(unread)?;
@@ -119,7 +112,7 @@ fn prepare(fixes: &[(&Cause, &Fix)], given: &[PathBuf], started: SystemTime) -> 
         let after = after.ok_or_else(|| format!("{name} has changed since it was read"))?;
         Ok(Edited { name: name.into(), path, before, after })
     };
-    by_file.into_iter().map(edit).collect()
+    edits::by_file(fixes.iter().flat_map(|(_, fix)| &fix.edits)).into_iter().map(edit).collect()
 }
 
 /// Unlike the time of the last write, that of the last change cannot be set back.
@@ -196,13 +189,9 @@ fn write(edited: &[Edited]) -> Result<(), CliError> {
 
 fn tell(cause: &Cause, fix: &Fix, is_made: bool) {
     let verb = if is_made { "edited" } else { "the patch edits" };
-    notice::tell(&format!(
-        "{verb} {}: {}",
-        edits::places(&fix.edits),
-        words::fix(fix, str::to_owned, str::to_owned)
-    ));
+    notice::tell(&format!("{verb} {}: {}", edits::places(&fix.edits), words::plain_fix(fix)));
     edits::remainder(fix).iter().for_each(|text| notice::tell(text));
-    if cause.confidence == Confidence::Low {
+    if !cause.is_likely() {
         notice::tell(&format!("{} has only low confidence, so read the patch first", cause.id));
     }
 }

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use super::error::CliError;
 use crate::error::suggestion;
 use crate::incident::fingerprint;
-use crate::report::{Cause, Confidence, Incident, Outcome, Verdict};
+use crate::report::{Cause, Incident, Verdict};
 use crate::{Report, Rules};
 
 const KEYWORDS: [(&str, Condition); 8] = [
@@ -64,7 +64,7 @@ impl Gate {
     /// Whether a failure meets one of the given conditions. `is_new`: a baseline lacks it.
     pub fn matches(&self, incident: &Incident, is_new: bool) -> bool {
         let meets = |condition: &Condition| match condition {
-            Condition::Fatal => incident.outcome != Outcome::Survived,
+            Condition::Fatal => incident.ended_job(),
             Condition::Any => true,
             Condition::Never => false,
             Condition::New => is_new,
@@ -77,26 +77,24 @@ impl Gate {
     /// The decision of the main command.
     pub fn fails_on_logs(&self, report: &Report) -> bool {
         if self.is_default() {
-            let ended_the_job = |incident: &&Incident| incident.outcome != Outcome::Survived;
-            return report.incidents.iter().filter(ended_the_job).any(|incident| !self.ignores(incident));
+            return report.incidents.iter().any(|incident| incident.ended_job() && !self.ignores(incident));
         }
         report.incidents.iter().any(|incident| self.matches(incident, false))
     }
 
     /// The decision of `whyoom check`.
     pub fn fails_on_code(&self, report: &Report, rules: &Rules) -> bool {
-        let is_likely = |risk: &Cause| risk.confidence > Confidence::Low;
         let meets = |risk: &Cause, condition: &Condition| match condition {
             Condition::Any => true,
             Condition::Never | Condition::New => false,
-            Condition::Fatal => is_likely(risk),
+            Condition::Fatal => risk.is_likely(),
             Condition::Cause(id) => risk.id == *id,
             Condition::Verdict(verdict) => {
-                is_likely(risk) && rules.describe(&risk.id).is_some_and(|rule| rule.verdict == *verdict)
+                risk.is_likely() && rules.describe(&risk.id).is_some_and(|rule| rule.verdict == *verdict)
             }
         };
         report.risks.iter().any(|risk| match self.is_default() {
-            true => is_likely(risk),
+            true => risk.is_likely(),
             false => self.conditions.iter().any(|condition| meets(risk, condition)),
         })
     }

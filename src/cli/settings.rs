@@ -12,7 +12,7 @@ use super::gate::Gate;
 use super::input::{self, read_whole};
 use super::sources;
 use super::spare::Replaced;
-use crate::input::Inputs;
+use crate::page::has_failure;
 use crate::render::Format;
 use crate::rules::MAX_RULE_BYTES;
 use crate::{Evidence, Report, Rules};
@@ -38,7 +38,7 @@ pub struct Settings {
     pub anonymize: bool,
     pub diff: bool,
     pub fix: bool,
-    /// No file was read before this.
+    /// No file that a fix may edit was read before this.
     pub started: SystemTime,
     pub gate: Gate,
     is_gate_from_flags: bool,
@@ -111,8 +111,7 @@ impl Settings {
             evidence.merge(good.clone());
             evidence.make_good(own);
         }
-        let has_failure = || Inputs::sort(&evidence.inputs).logs.iter().any(|log| !log.found.is_empty());
-        if !self.is_source_assumed || has_failure() {
+        if !self.is_source_assumed || has_failure(&evidence) {
             sources::attach(&mut evidence, &self.sources, &self.source_listing)?;
         }
         add_facts(&mut evidence, &self.facts)?;

@@ -20,11 +20,16 @@ pub fn place(edit: &Edit) -> String {
     super::words::place(&edit.file, edit.cell, edit.line)
 }
 
+/// Each file's edits, with the files in the order in which they first come.
+pub fn by_file<'a>(edits: impl IntoIterator<Item = &'a Edit>) -> IndexMap<&'a str, Vec<&'a Edit>> {
+    let mut files: IndexMap<&str, Vec<&Edit>> = IndexMap::new();
+    edits.into_iter().for_each(|edit| files.entry(&edit.file).or_default().push(edit));
+    files
+}
+
 /// As in "run.sh:5 and 4 lines of engine.py".
 pub fn places(edits: &[Edit]) -> String {
-    let mut by_file: IndexMap<&str, Vec<&Edit>> = IndexMap::new();
-    edits.iter().for_each(|edit| by_file.entry(&edit.file).or_default().push(edit));
-    let named = by_file.into_iter().map(|(file, edits)| match edits[..] {
+    let named = by_file(edits).into_iter().map(|(file, edits)| match edits[..] {
         [edit] => place(edit),
         _ => format!("{} lines of {file}", edits.len()),
     });

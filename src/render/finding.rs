@@ -1,7 +1,7 @@
 //! A report as a flat list of findings, which is how CI systems think of it.
 
 use super::{Options, edits, text, words};
-use crate::report::{Cause, Claim, Confidence, Incident, Outcome, Report};
+use crate::report::{Cause, Claim, Incident, Report};
 
 /// The rule id of a failure whose cause is open.
 const UNDECIDED: &str = "out-of-memory";
@@ -54,7 +54,7 @@ impl<'a> Finding<'a> {
         let message = words::primary(incident)
             .map(|event| Spot::new(&event.file, event.cell.is_none().then_some(event.line), options));
         Self {
-            level: if incident.outcome == Outcome::Survived { Level::Warning } else { Level::Error },
+            level: if incident.ended_job() { Level::Error } else { Level::Warning },
             cause,
             incident: Some(incident),
             title: cause.map_or_else(
@@ -68,7 +68,7 @@ impl<'a> Finding<'a> {
     fn of_risk(risk: &'a Cause, options: &Options) -> Self {
         let claim = faulty_line(risk).or_else(|| risk.evidence.iter().find(|claim| claim.file.is_some()));
         Self {
-            level: if risk.confidence > Confidence::Low { Level::Warning } else { Level::Note },
+            level: if risk.is_likely() { Level::Warning } else { Level::Note },
             cause: Some(risk),
             incident: None,
             title: risk.title.clone(),
@@ -117,7 +117,7 @@ fn explanation(cause: &Cause) -> Vec<String> {
         lines.push(format!("- {}{}", claim.text, citation.map(|at| format!(" ({at})")).unwrap_or_default()));
     }
     for fix in cause.fixes.iter().take(2) {
-        lines.push(format!("Try: {}", words::fix(fix, str::to_owned, str::to_owned)));
+        lines.push(format!("Try: {}", words::plain_fix(fix)));
         let edited = fix
             .edits
             .iter()

@@ -10,7 +10,7 @@ use quick_xml::name::QName;
 
 use super::finding::{self, Finding, Level};
 use super::{Options, scrub, words};
-use crate::report::{Outcome, Report};
+use crate::report::Report;
 
 type Writer = quick_xml::Writer<Vec<u8>>;
 
@@ -50,7 +50,7 @@ fn document(xml: &mut Writer, report: &Report, options: &Options) -> io::Result<
 /// A case fails where the command's default exit status would.
 fn fails(finding: &Finding, options: &Options) -> bool {
     match finding.incident {
-        Some(incident) => incident.outcome != Outcome::Survived,
+        Some(incident) => incident.ended_job(),
         None => options.code_only && finding.level != Level::Note,
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use serde_json::{Value, json};
 
 use super::finding::{self, Finding, Level, Spot};
-use super::{Options, json, words};
+use super::{Options, edits, json, words};
 use crate::incident::fingerprint;
 use crate::report::{Edit, Fix, Report};
 
@@ -115,14 +115,14 @@ fn fix(fix: &Fix, options: &Options) -> Value {
             "insertedContent": { "text": edit.new },
         })
     };
-    let changes = fix.edits.chunk_by(|a, b| a.file == b.file).map(|edits| {
+    let changes = edits::by_file(&fix.edits).into_iter().map(|(file, edits)| {
         json!({
-            "artifactLocation": { "uri": uri(&Spot::new(&edits[0].file, None, options).path) },
-            "replacements": edits.iter().map(replacement).collect::<Value>(),
+            "artifactLocation": { "uri": uri(&Spot::new(file, None, options).path) },
+            "replacements": edits.into_iter().map(replacement).collect::<Value>(),
         })
     });
     json!({
-        "description": message(&words::fix(fix, str::to_owned, str::to_owned)),
+        "description": message(&words::plain_fix(fix)),
         "artifactChanges": changes.collect::<Value>(),
     })
 }

@@ -1,8 +1,9 @@
 //! The phrases that formats share, free of any markup.
 
+use crate::place::Place;
 use crate::report::{
-    Advice, Cause, Change, Claim, Confidence, Estimate, Event, Fix, Holder, HolderKind, Incident, Location,
-    ModuleCall, NextStep, Outcome, Question, Report, Snapshot, Summary, Trend, Unconfirmed,
+    Advice, Cause, Change, Claim, Estimate, Event, Fix, Holder, HolderKind, Incident, Location, ModuleCall,
+    NextStep, Outcome, Question, Report, Snapshot, Summary, Trend, Unconfirmed,
 };
 use crate::size::{show, show_count, show_roughly, show_shape};
 
@@ -21,7 +22,7 @@ pub fn home(incident: &Incident) -> &str {
 
 /// The first cause, unless the input cannot decide.
 pub fn answer(causes: &[Cause]) -> Option<&Cause> {
-    causes.first().filter(|cause| cause.confidence > Confidence::Low)
+    causes.first().filter(|cause| cause.is_likely())
 }
 
 /// The causes of a failure or of an unconfirmed crash, with the advice that goes with them.
@@ -61,10 +62,7 @@ pub fn clip(text: &str, limit: usize) -> String {
 }
 
 pub fn place(file: &str, cell: Option<u32>, line: u64) -> String {
-    match cell {
-        Some(cell) => format!("{file}, cell {cell}, line {line}"),
-        None => format!("{file}:{line}"),
-    }
+    Place { file: file.into(), cell, line }.to_string()
 }
 
 pub fn event_place(event: &Event) -> String {
@@ -320,6 +318,10 @@ pub fn fix(fix: &Fix, text: impl Fn(&str) -> String, term: impl Fn(&str) -> Stri
     }
 }
 
+pub fn plain_fix(fix: &Fix) -> String {
+    self::fix(fix, str::to_owned, str::to_owned)
+}
+
 /// The heading for that many errors that only follow from a failure.
 pub fn fallout(count: usize) -> String {
     match count {
@@ -451,7 +453,7 @@ mod tests {
         let shown = |text: &str| {
             let costly =
                 Fix { text: text.into(), changes_training: true, for_training: true, ..Fix::default() };
-            fix(&costly, str::to_owned, str::to_owned)
+            plain_fix(&costly)
         };
         assert_eq!(shown("Crop (a quarter)"), "Crop (a quarter; changes training)");
         assert_eq!(shown("Crop (fast), or call half()"), "Crop (fast), or call half() (changes training)");

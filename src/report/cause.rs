@@ -131,6 +131,11 @@ impl Claim {
 }
 
 impl Cause {
+    /// Whether it is more than a candidate.
+    pub(crate) fn is_likely(&self) -> bool {
+        self.confidence > Confidence::Low
+    }
+
     /// Whether it is listed without any evidence, to round out an unsure answer.
     pub(crate) fn is_only_usual(&self) -> bool {
         self.evidence.first().is_some_and(|claim| claim.text == Claim::ONLY_USUAL)

@@ -222,3 +222,10 @@ report_types! {
         Unknown,
     }
 }
+
+impl Incident {
+    /// Whether it ended the job, or may have.
+    pub(crate) fn ended_job(&self) -> bool {
+        self.outcome != Outcome::Survived
+    }
+}

@@ -129,6 +129,12 @@ report_types! {
 impl Report {
     /// Whether memory ended the job, or may have: an incident is `fatal` or `unknown`.
     pub fn failed(&self) -> bool {
-        self.incidents.iter().any(|incident| incident.outcome != Outcome::Survived)
+        self.incidents.iter().any(Incident::ended_job)
+    }
+
+    /// The causes of the first failure or, without one, the risks.
+    #[cfg(feature = "cli")]
+    pub(crate) fn leading_causes(&self) -> &[Cause] {
+        self.incidents.first().map_or(&self.risks, |incident| &incident.causes)
     }
 }

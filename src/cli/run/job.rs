@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::mpsc::{self, Receiver, SyncSender};
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use super::probe::Probe;
 use super::signals::Forwarder;
 use super::wiring::{self, Wire};
-use crate::cli::pipe::write_now;
+use crate::cli::pipe::{read_some, write_now};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CHUNKS_QUEUED: usize = 8;
@@ -39,7 +39,7 @@ impl JobError {
     /// As `env` and `timeout` exit.
     pub fn status(&self) -> u8 {
         match self {
-            Self::Ours(_) | Self::NoProbe(_) => 125,
+            Self::Ours(_) | Self::NoProbe(_) => super::TROUBLE,
             Self::NotExecutable { .. } => 126,
             Self::NotFound { .. } => 127,
         }
@@ -164,8 +164,7 @@ impl Job {
 fn read(index: usize, from_job: &Weak<File>, events: &SyncSender<Event>) {
     let mut buffer = vec![0; CHUNK_BYTES];
     while let Some(mut from_job) = from_job.upgrade() {
-        match from_job.read(&mut buffer) {
-            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+        match read_some(&mut from_job, &mut buffer) {
             // A terminal reports its end as an error.
             Ok(0) | Err(_) => break,
             Ok(length) if events.send(Event::Output(index, buffer[..length].to_vec())).is_err() => break,

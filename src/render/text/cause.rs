@@ -77,10 +77,10 @@ fn support(page: &mut Page, cause: &Cause, home: &str, fixes: usize) {
 /// A finding that explains no failure, in full.
 pub fn risk(page: &mut Page, risk: &Cause, home: &str) {
     page.gap();
-    let tone = if risk.confidence > Confidence::Low { Tone::Caution } else { Tone::Heading };
+    let tone = if risk.is_likely() { Tone::Caution } else { Tone::Heading };
     page.cited("", tone, &format!("Risk: {}", risk.title), &tag(risk));
     reasons(page, risk, home, CLAIMS - 1);
-    for fix in page.some(&risk.fixes, if risk.confidence > Confidence::Low { 2 } else { 1 }) {
+    for fix in page.some(&risk.fixes, if risk.is_likely() { 2 } else { 1 }) {
         // A risk is brief, so code that its snippet has just shown is not shown again.
         let change = risk.evidence.iter().find_map(|claim| claim.snippet.as_ref()?.changed.as_ref());
         let is_shown = change.is_some() && fix.code.as_ref() == change;

@@ -186,7 +186,7 @@ pub fn unbroken(phrase: &str) -> String {
     phrase.replace(' ', GLUE.encode_utf8(&mut [0; 4]))
 }
 
-pub fn columns(character: char) -> usize {
+fn columns(character: char) -> usize {
     display_width(character.encode_utf8(&mut [0; 4]))
 }
 

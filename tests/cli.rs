@@ -447,3 +447,24 @@ fn damage_from_pasting_is_named_in_rules_and_configuration() {
     project.refuses("crash.log --rules pasted.toml", "no-break");
     project.refuses("crash.log --config pasted.toml", "no-break");
 }
+
+#[test]
+fn a_mistake_in_the_configuration_is_quoted_as_it_was_typed() {
+    let project = Project::new();
+    for (line, quoted) in [
+        ("variant = 1", "unknown key `variant`"),
+        ("format = 'invariant'", "unknown value `invariant`"),
+        ("verbose = 'variant'", "\"variant\""),
+    ] {
+        project.write("whyoom.toml", line);
+        let error = project.run("crash.log").err;
+        assert!(error.contains(quoted), "{error}");
+    }
+}
+
+#[test]
+fn facts_in_json_hold_no_command_for_a_runner() {
+    let out = Project::new().run("rules facts crash.log --fact command=##[error]x --format json").out;
+    assert!(!out.contains("##["), "{out}");
+    assert!(serde_json::from_str::<Value>(&out).unwrap().to_string().contains("##[error]x"));
+}

@@ -145,7 +145,10 @@ fn parse(text: &str, is_pyproject: bool) -> Result<Option<Config>, toml::de::Err
 fn explain(path: &Path, text: &str, error: &toml::de::Error) -> CliError {
     let before = error.span().and_then(|span| text.get(..span.start));
     let line = before.map(|before| format!(":{}", before.matches('\n').count() + 1)).unwrap_or_default();
-    let mut message = error.message().replace("unknown field", "unknown key").replace("variant", "value");
+    let mut message = error
+        .message()
+        .replace("unknown field `", "unknown key `")
+        .replace("unknown variant `", "unknown value `");
     if message.starts_with("unknown ") {
         let mut quoted = message.split('`').skip(1).step_by(2);
         message += &suggestion(quoted.next().unwrap_or_default(), quoted);

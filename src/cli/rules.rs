@@ -10,14 +10,14 @@ use serde_json::{Value, json};
 use super::args::RulesCommand;
 use super::error::CliError;
 use super::settings::{Settings, add_rules};
-use super::{input, output};
+use super::{gate, input, output};
 use crate::diagnose::Job;
 use crate::error::suggestion;
 use crate::fact::template::show;
 use crate::fact::{Basis, kind_name, vocabulary};
 use crate::facts::Gathered;
 use crate::input::Input;
-use crate::render::{Format, scrub};
+use crate::render::{self, Format, scrub};
 use crate::rules::Example;
 use crate::{Evidence, LogReader, Report, Rules};
 
@@ -36,11 +36,11 @@ pub fn run(command: &RulesCommand, mut settings: Settings) -> Result<ExitCode, C
     output::print(
         output::Stream::Stdout,
         &match settings.format {
-            Format::Json => format!("{json:#}\n"),
+            Format::Json => render::json::write(&json),
             _ => scrub::disarm(&scrub::text(&text)),
         },
     )?;
-    Ok(ExitCode::from(u8::from(!passed)))
+    Ok(gate::status(!passed))
 }
 
 /// As text, as JSON, and whether all is well.
@@ -165,7 +165,7 @@ fn evidence(example: &Example, rules: &Rules) -> Result<Evidence, CliError> {
 }
 
 fn fault(id: &str, example: &Example, report: &Report) -> Option<String> {
-    let ranked = report.incidents.first().map_or(&report.risks, |incident| &incident.causes);
+    let ranked = report.leading_causes();
     let first = ranked.first().is_some_and(|cause| cause.id == id);
     let fires = ranked.iter().chain(&report.risks).any(|cause| cause.id == id && !cause.is_only_usual());
     let fault = match (example.first, example.fires) {

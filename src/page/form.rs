@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use crate::config::Format;
 use crate::diagnose::Job;
 use crate::fact::template;
 use crate::input::{Input, Inputs};
@@ -12,6 +13,11 @@ use crate::{Evidence, incident, source};
 /// Whether a log has a message that memory ran out.
 pub fn has_failure(evidence: &Evidence) -> bool {
     Inputs::sort(&evidence.inputs).logs.iter().any(|log| !log.found.is_empty())
+}
+
+/// Whether the name is that of a configuration or a launch script.
+pub fn is_set_up(name: &str) -> bool {
+    Format::of_name(name).is_some_and(|format| format != Format::Python)
 }
 
 /// Whether the logs of both can be those of one run of one job.

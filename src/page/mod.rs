@@ -2,9 +2,11 @@
 
 mod form;
 mod redraws;
+mod share;
 
-pub use self::form::{Conflict, conflicts, has_failure, is_same_job, printed_path};
+pub use self::form::{Conflict, conflicts, has_failure, is_same_job, is_set_up, printed_path};
 pub use self::redraws::Subject;
+pub use self::share::markdown_for_visitor;
 pub use crate::edit::apply::{edited, patch};
 pub use crate::folder::{Folder, Sorted, sort_folder};
 pub use crate::render::edits::{code as code_beside_edits, place as edit_place, remainder, signed_lines};

@@ -60,6 +60,8 @@ pub struct Options {
     pub(crate) code_only: bool,
     /// The text names the flags that apply a fix.
     pub(crate) offers_fix: bool,
+    /// The reader has the command line, so Markdown shows a question's flag.
+    pub(crate) has_flags: bool,
     /// A path as the repository names it, if it lies there.
     pub(crate) in_repository: fn(&str) -> Option<String>,
 }
@@ -73,16 +75,20 @@ impl Default for Options {
             anonymize: false,
             code_only: false,
             offers_fix: false,
+            has_flags: true,
             in_repository: |_| None,
         }
     }
 }
 
 /// Writes `report` in `format`.
+// Inlined, so that the page links only the formats that it names.
+#[inline(always)]
 pub fn render(report: &Report, format: Format, options: &Options) -> String {
     write_scrubbed(&scrub::report(report, options.anonymize), format, options)
 }
 
+#[inline(always)]
 pub(crate) fn write_scrubbed(report: &Report, format: Format, options: &Options) -> String {
     match format {
         Format::Text => text::write(report, options),

@@ -8,8 +8,9 @@ import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { parse } from "smol-toml";
 import { analyze, Evidence, LogReader, Rules } from "../pkg/node.js";
-import { fixture } from "../scripts/logs.ts";
+import { fixture, temporary } from "../scripts/logs.ts";
 import { at } from "../scripts/paths.ts";
+import { commandForVisitor, forVisitor } from "../src/visitor.ts";
 
 const program = resolve(process.env.WHYOOM ?? at("target/debug/whyoom"));
 const rules = new Rules();
@@ -24,7 +25,7 @@ const logs = readdirSync(at("fixtures"), { recursive: true, encoding: "utf8" }).
 assert.ok(logs.length > 0, "there are no fixtures");
 
 for (const log of logs) {
-  test(`${log} gives the same JSON as on the command line`, () => {
+  test(`${log} gives the same JSON as on the command line, and Markdown without flags`, () => {
     const [folder, name] = [at("fixtures", dirname(log)), basename(log)];
     const { source, facts = {} } = parse(readFileSync(at("fixtures", log.replace(/log$/, "toml")), "utf8")) as {
       source?: string;
@@ -43,6 +44,10 @@ for (const log of logs) {
     const native = spawnSync(program, [...options, name], { cwd: folder, encoding: "utf8" });
     assert.ifError(native.error);
     assert.equal(evidence.diagnose(rules).json(), native.stdout);
+
+    evidence.addFact("advice.probe", "false");
+    const posted = evidence.diagnose(rules).markdownForVisitor({ message: forVisitor, command: commandForVisitor });
+    assert.doesNotMatch(posted, /(^|`|\| )whyoom |--(fact|source|good)\b/m);
   });
 }
 
@@ -112,4 +117,22 @@ test("a snapshot gives the same JSON as on the command line", () => {
       .json(),
     native.stdout,
   );
+});
+
+test("each marked encoding, whole or damaged, gives the same JSON as on the command line", () => {
+  const text = "\ufeffRuntimeError: CUDA out of memory. é 训 😀 \ud83d \ude00 end\n";
+  // Long enough to come in chunks, which then cut characters in two.
+  const long = text + "é 训 😀\n".repeat(2000) + text.slice(1);
+  const forms = {
+    "utf8.log": Buffer.concat([Buffer.from(long.trimEnd()), Buffer.from([0xf0, 0x9f, 0x20, 0xff, 0x0a])]),
+    "le.log": Buffer.from(long, "utf16le"),
+    "be.log": Buffer.from(long, "utf16le").swap16(),
+    "cut.log": Buffer.from(`${long.trimEnd()}😀`, "utf16le").subarray(0, -1),
+  };
+  for (const [name, bytes] of Object.entries(forms)) {
+    const cwd = dirname(temporary(name, bytes));
+    const { stdout } = spawnSync(program, ["--format=json", name], { cwd, encoding: "utf8" });
+    assert.match(stdout, /é 训 😀 \ufffd \ufffd end/);
+    for (const chunk of [1, 7, 1 << 20]) assert.equal(read(name, bytes, chunk).diagnose(rules).json(), stdout, name);
+  }
 });

@@ -114,8 +114,12 @@ impl Document<'_> {
             self.add(step.code.as_deref().map(|code| block("", code, 0)).unwrap_or_default());
         }
         let questions = self.some(diagnosis.questions).iter().filter(|_| answer.is_none());
-        let ask = |question: &Question| {
-            format!("- {} Answer as in {}\n", prose(&question.text), code(&words::fact_flag(question)))
+        let has_flags = self.options.has_flags;
+        let ask = |question: &Question| match has_flags {
+            true => {
+                format!("- {} Answer as in {}\n", prose(&question.text), code(&words::fact_flag(question)))
+            }
+            false => format!("- {}\n", prose(&question.text)),
         };
         self.list("Or supply what you know", questions.map(ask));
         let ruled_out = self.some(diagnosis.wont_help).iter();

@@ -2,6 +2,7 @@
 
 import { conflicts, type Evidence, printedPath, type Rules } from "whyoom";
 import { type Answer, type Diagnosis, type Input, type Job, PASTED_CODE } from "../protocol.ts";
+import { commandForVisitor, forVisitor } from "../visitor.ts";
 import { choose } from "./choice.ts";
 import { haveSameBytes } from "./chunks.ts";
 import { forget, merged, type Part, type Reader, type Reading, refusal, release } from "./reading.ts";
@@ -75,9 +76,10 @@ export class Jobs {
     evidence.addFact(...NO_PROBE);
     const diagnosis = evidence.diagnose(this.#rules);
     const wording = diagnosis.wording(inputs.every(({ kind }) => kind === "code"));
-    const formats = { report: diagnosis.report(), json: diagnosis.json(), markdown: diagnosis.markdown() };
+    const json = diagnosis.json();
+    const markdown = diagnosis.markdownForVisitor({ message: forVisitor, command: commandForVisitor });
     diagnosis.free();
-    return { ...formats, wording, refusedFacts, conflicts: overridden };
+    return { report: JSON.parse(json), json, markdown, wording, refusedFacts, conflicts: overridden };
   }
 
   #read(input: Input): Promise<Reading> {

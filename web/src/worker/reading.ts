@@ -1,6 +1,6 @@
 /** Turns one input into evidence. */
 
-import { Evidence, Folder, hasFailure, LogReader, type Rules, showSize, sortFolder } from "whyoom";
+import { Evidence, Folder, hasFailure, isSetUp, LogReader, type Rules, showSize, sortFolder } from "whyoom";
 import { type Entry, type Input, PASTED_CODE, type Progress } from "../protocol.ts";
 import { chunks } from "./chunks.ts";
 
@@ -25,7 +25,6 @@ export interface Reading {
 const MOST_LOOSE_LOGS = 4;
 /** Packed input can take a hundred times longer to read than its size suggests, so it is fed in small steps. */
 const STEP = 256 << 10;
-const SET_UP = /\.(ya?ml|json|toml|sh|sbatch|slurm)$/i;
 
 export class Reader {
   readonly #rules: Rules;
@@ -45,7 +44,7 @@ export class Reader {
     }
     const evidence = await (kind === "code" ? readWhole(name, content) : this.#readFile(name, content, isWanted));
     if (typeof evidence === "string") return { ...nothing, problems: [evidence] };
-    const isLog = kind === "log" && (!SET_UP.test(name) || hasFailure(evidence));
+    const isLog = kind === "log" && (!isSetUp(name) || hasFailure(evidence));
     return { ...nothing, own: { name, evidence, isLog } };
   }
 

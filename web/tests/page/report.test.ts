@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import type { Page } from "playwright-core";
 import { analyze } from "../../pkg/node.js";
 import { drop, paste } from "../../scripts/browser.ts";
-import { fixture, temporary } from "../../scripts/logs.ts";
+import { fixture, temporary, temporaryFolder } from "../../scripts/logs.ts";
 import { BIRDS_CRASH, CRASH, LONE_ERROR, marked, pageTest, rules } from "./harness.ts";
 
 const clipboard = (page: Page) => page.evaluate(() => navigator.clipboard.readText());
@@ -87,4 +87,18 @@ pageTest("a message sets its names as code, without backticks", async (page) => 
   await page.getByRole("alert").locator("code", { hasText: "zstd -d" }).waitFor();
   await page.locator(".refusal code", { hasText: "plenty" }).waitFor();
   assert.doesNotMatch(await page.locator("#result").innerText(), /`|whyoom triage/);
+});
+
+pageTest("the Markdown asks its questions without flags", async (page) => {
+  await paste(page, LONE_ERROR);
+  await page.getByRole("button", { name: "Copy as Markdown" }).click();
+  await page.locator("#share").getByText("Copied").waitFor();
+  assert.match(await clipboard(page), /supply what you know\*\*\n\n- .*\?/);
+  assert.doesNotMatch(await clipboard(page), /--fact|whyoom --tee/);
+});
+
+pageTest("a launch script of any kind does not take the place of a project's log", async (page) => {
+  const project = temporaryFolder("birds", { "train.py": "import torch\nloss.backward()\n", "crash.log": BIRDS_CRASH });
+  await drop(page, project, temporary("job.pbs", "#!/bin/bash\npython train.py\n"));
+  await page.locator("#verdict").getByText("CUDA out of memory").waitFor();
 });

@@ -23,6 +23,12 @@ pub fn has_failure(evidence: &Evidence) -> bool {
     page::has_failure(&evidence.0)
 }
 
+/// Whether the name is that of a configuration or a launch script. For the page; it may change.
+#[wasm_bindgen(js_name = isSetUp)]
+pub fn is_set_up(name: &str) -> bool {
+    page::is_set_up(name)
+}
+
 /// Whether the logs of both can be those of one run of one job. For the page; it may change.
 #[wasm_bindgen(js_name = isSameJob)]
 pub fn is_same_job(one: &Evidence, other: &Evidence) -> bool {

@@ -4,6 +4,7 @@ mod excerpt;
 mod folder;
 mod form;
 mod patch;
+mod share;
 mod window;
 mod wording;
 

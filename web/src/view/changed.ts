@@ -3,7 +3,7 @@
 import { diffWordsWithSpace } from "diff";
 import { type Child, h } from "../dom.ts";
 
-export type Stretch = [text: string, isMarked: boolean];
+type Stretch = [text: string, isMarked: boolean];
 
 /** How many characters are kept on each side of a marked part. */
 const CONTEXT = 48;

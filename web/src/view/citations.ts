@@ -17,6 +17,11 @@ const CHIPS = 3;
 const CONTEXT = 3;
 const MORE_CONTEXT = 15;
 
+/** For a line whose cell the report does not tell. In a notebook it cannot be found, and a snapshot has no lines. */
+export function withoutCell(file: string, line: number, message?: string): Citation[] {
+  return line > 0 && !file.endsWith(".ipynb") ? [{ file, line, cell: null, message }] : [];
+}
+
 export class Citations {
   #open: { chip: HTMLElement; panel: HTMLElement } | undefined;
   readonly #inputs: NamedInputs;
@@ -36,7 +41,7 @@ export class Citations {
     const distinct = citations.filter((one, index) => citations.findIndex((other) => isSame(one, other)) === index);
     const chips = distinct.map((citation) => {
       const chip = button({ class: "chip", "aria-expanded": "false" }, this.#label(citation), () =>
-        this.#toggle(chip, block, { message: said.textContent, ...citation }),
+        this.#toggle(chip, block, { ...citation, message: citation.message ?? said.textContent }),
       );
       return chip;
     });

@@ -4,7 +4,7 @@ import type { Estimate, Question, Report } from "whyoom";
 import { h, styled } from "../dom.ts";
 import { sentence } from "../format.ts";
 import { factsWanted } from "../visitor.ts";
-import { card, folded, prose } from "./parts.ts";
+import { card, folded, sentences } from "./parts.ts";
 import type { Words } from "./words.ts";
 
 /** Each with the kind of memory whose pattern it takes. */
@@ -60,10 +60,6 @@ export function foldedEstimate(estimate: Estimate, words: Words): HTMLElement {
     parts(estimate, words),
   ];
   return card("What the step should need", folded(`Estimate for one GPU: ${estimate.subject}`, body));
-}
-
-function sentences(reading: string[]): HTMLElement {
-  return h("ul", "claims", ...reading.map((text) => h("li", "", prose(text))));
 }
 
 function parts(estimate: Estimate, { size }: Words): HTMLElement {

@@ -2,7 +2,7 @@
 
 import type { Holder } from "whyoom";
 import { type Child, h, styled } from "../dom.ts";
-import { sentence } from "../format.ts";
+import { placeName, sentence } from "../format.ts";
 import { folded } from "./parts.ts";
 import type { Words } from "./words.ts";
 
@@ -23,7 +23,7 @@ export function holders(all: Holder[], words: Words): Child {
 
 function row(holder: Holder, total: number, words: Words): HTMLElement {
   const { name, kind, bytes, file, line } = holder;
-  const place = file && (line === null ? file : `${file}:${line}`);
+  const place = file && placeName(file, line);
   const label = name ?? place?.split(/[/\\]/).at(-1);
   const what = words.holding(holder);
   return h(

@@ -2,7 +2,8 @@
 
 import type { Incident, Outcome, Verdict } from "whyoom";
 import { type Child, h } from "../dom.ts";
-import { sentence } from "../format.ts";
+import { placeName, sentence } from "../format.ts";
+import { withoutCell } from "./citations.ts";
 import { decidedCause, particular, type Ranking, reasons, verdictCard } from "./diagnosis.ts";
 import { gpus } from "./gpus.ts";
 import { holders } from "./holders.ts";
@@ -60,12 +61,7 @@ function place({ location }: Incident): Child {
   if (!location) return null;
   const { file, line, code } = location;
   return [
-    h(
-      "p",
-      "",
-      line === null ? file : `${file}:${line}`,
-      location.function && [" in ", h("code", "", location.function)],
-    ),
+    h("p", "", placeName(file, line), location.function && [" in ", h("code", "", location.function)]),
     code && h("code", "statement", code),
   ];
 }
@@ -86,9 +82,7 @@ function messages(incident: Incident, { citations, words }: Context): Child {
       return citations.cite(parts.filter(Boolean).join(", ") || kind, [{ ...event, part: "output" }]);
     });
   const consequences = () =>
-    fallout.map(({ text, file, line }) =>
-      citations.cite(h("code", "", text), file.endsWith(".ipynb") ? [] : [{ file, line, cell: null }]),
-    );
+    fallout.map(({ text, file, line }) => citations.cite(h("code", "", text), withoutCell(file, line)));
   const shown = events.length < total ? `${events.length} of ${words.count(total)}` : events.length;
   return card(
     "In the log",

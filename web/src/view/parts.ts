@@ -45,6 +45,10 @@ export function prose(text: string, subject = ""): Child {
   return ticked(startsWithName ? text : sentence(text));
 }
 
+export function sentences(texts: string[]): Child {
+  return texts.length > 0 && h("ul", "claims", ...texts.map((text) => h("li", "", prose(text))));
+}
+
 /** Wrapping would falsify Python's indentation, so it scrolls sideways, and must take the keyboard's focus. */
 export function codeBlock(...content: Child[]): HTMLElement {
   return h("pre", { tabindex: 0 }, h("code", "", content));

@@ -4,7 +4,7 @@ import type { Report, Snapshot, SnapshotWording } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
 import { holders } from "./holders.ts";
-import { card, folded, prose } from "./parts.ts";
+import { card, folded, sentences } from "./parts.ts";
 import { type Point, plot } from "./plot.ts";
 import type { Words } from "./words.ts";
 
@@ -21,7 +21,7 @@ function device(snapshot: Snapshot, { figures, course, isShownAbove }: SnapshotW
   return [
     !isShownAbove && [h("p", "", `${sentence(figures)}.`), holders(snapshot.holders, words)],
     course && timeline(snapshot, course, words),
-    snapshot.reading.length > 0 && h("ul", "claims", ...snapshot.reading.map((text) => h("li", "", prose(text)))),
+    sentences(snapshot.reading),
   ];
 }
 

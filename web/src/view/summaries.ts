@@ -2,7 +2,8 @@
 
 import type { Summary } from "whyoom";
 import { type Child, h } from "../dom.ts";
-import { type Context, card, folded, prose } from "./parts.ts";
+import { withoutCell } from "./citations.ts";
+import { type Context, card, folded, sentences } from "./parts.ts";
 
 export function summaries(tables: Summary[], context: Context): Child {
   const last = tables.at(-1);
@@ -30,11 +31,8 @@ function summary(table: Summary, { citations, words: { count, size } }: Context)
   );
   const { file, line, device, reading } = table;
   return [
-    citations.cite(
-      device === null ? "The table" : `GPU ${device}`,
-      file.endsWith(".ipynb") ? [] : [{ file, line, cell: null }],
-    ),
+    citations.cite(device === null ? "The table" : `GPU ${device}`, withoutCell(file, line)),
     h("dl", "figures", tiles),
-    reading.length > 0 && h("ul", "claims", ...reading.map((text) => h("li", "", prose(text)))),
+    sentences(reading),
   ];
 }

@@ -3,6 +3,7 @@
 import type { Trend } from "whyoom";
 import { type Child, h } from "../dom.ts";
 import { sentence } from "../format.ts";
+import { withoutCell } from "./citations.ts";
 import { type Context, card, prose } from "./parts.ts";
 import { type Point, plot } from "./plot.ts";
 
@@ -21,13 +22,10 @@ export function trend({ text, quantity, file, points }: Trend, capacity: number 
     h("span", "", h("strong", "", size(bytes)), step === null ? ` at line ${count(line)}` : ` at step ${count(step)}`);
 
   const description = `${sentence(quantity)} memory goes from ${size(first.bytes)} to ${size(last.bytes)}`;
-  // A snapshot has no lines to cite.
-  const ends = [last, first]
-    .filter(({ line }) => line > 0)
-    .map(({ line, bytes }) => ({ file, line, cell: null, message: size(bytes) }));
+  const ends = [last, first].flatMap(({ line, bytes }) => withoutCell(file, line, size(bytes)));
   return card(
     "Memory over time",
-    context.citations.cite(prose(text), file.endsWith(".ipynb") ? [] : ends),
+    context.citations.cite(prose(text), ends),
     h("p", "hint ceiling", top === capacity ? `${size(top)}, the whole device` : size(top)),
     plot(line, [1, last.bytes / (top || 1)], description),
     h("div", "scale", end(first), end(last)),

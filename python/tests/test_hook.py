@@ -1,8 +1,11 @@
+import io
+import sys
 from pathlib import Path
 
 import pytest
 
 from support import CAUSE, MESSAGE, RAISE, python
+from whyoom._exception import wants_color
 
 INSTALL = "import whyoom; whyoom.install(); whyoom.install()\n"
 
@@ -57,3 +60,15 @@ def test_the_configuration_on_the_command_line_is_read() -> None:
     Path("job.yaml").write_text("batch_size: [")
     done = python(f"import sys; sys.argv = ['job.py', '--config=job.yaml']\n{INSTALL}{RAISE}")
     assert "job.yaml:1 could not be parsed" in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="no terminal gets colour there")
+def test_a_dumb_terminal_gets_no_colour(monkeypatch: pytest.MonkeyPatch) -> None:
+    class Terminal(io.StringIO):
+        def isatty(self) -> bool:
+            return True
+
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    for name, expected in [("xterm", True), ("dumb", False)]:
+        monkeypatch.setenv("TERM", name)
+        assert wants_color(Terminal()) is expected

@@ -58,7 +58,8 @@ def _shortest(file: str) -> str:
 
 
 def wants_color(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and sys.platform != "win32"
+    is_declined = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    return stream.isatty() and not is_declined and sys.platform != "win32"
 
 
 def show(text: str, stream: TextIO) -> None:

@@ -18,13 +18,12 @@ class Frame(NamedTuple):
     module: str
     is_users: bool
     variables: dict[str, Any]
-    identity: int
 
     @staticmethod
     def of(frame: FrameType) -> Frame:
         code = frame.f_code
         is_users = not peek.is_library(code.co_filename)
-        return Frame(code.co_name, _module(frame), is_users, peek.variables(frame), id(frame))
+        return Frame(code.co_name, _module(frame), is_users, peek.variables(frame))
 
     def calls_module(self) -> bool:
         return self.function == "_call_impl" and self.module == "torch.nn.modules.module"

@@ -19,7 +19,7 @@ conda_forge() {
     [[ -f $prefix/wanted && $(<"$prefix/wanted") == "$*" ]] && return
     command -v micromamba >/dev/null || { echo "These checks need micromamba to install: $*" >&2; exit 2; }
     rm -rf "$prefix"
-    micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@"
+    micromamba create --yes --quiet --prefix "$prefix" --override-channels --channel conda-forge "$@"
     echo "$*" >"$prefix/wanted"
 }
 

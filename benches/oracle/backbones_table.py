@@ -31,9 +31,9 @@ TIMM = """vit_tiny_patch16 vit_small_patch16 vit_base_patch16 vit_base_patch32 v
 SIDE, BATCH = 224, 2
 
 
-class Meter(TorchDispatchMode):  # type: ignore[no-untyped-call]
+class Meter(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.now = self.peak = self.largest = 0
 
     def __torch_dispatch__(self, op: Any, _types: object, args: Any = (), kwargs: Any = None) -> Any:
@@ -64,8 +64,8 @@ def row(name: str, model: torch.nn.Module) -> str:
 
 
 def main() -> None:
-    import timm  # type: ignore[import-not-found]
-    import torchvision  # type: ignore[import-not-found]
+    import timm
+    import torchvision
 
     print(HEADING)
     for names, make in [(TORCHVISION, torchvision.models.get_model), (TIMM, timm.create_model)]:

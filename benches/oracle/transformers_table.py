@@ -165,7 +165,7 @@ def peak(row: Row) -> int:
         inputs = {"input_ids": tokens, "attention_mask": torch.ones_like(tokens)}
         tracker = MemTracker()
         # Its hooks on gradients fail for frozen weights, and only sort memory into kinds.
-        tracker._track_module_params_and_buffers = lambda *_, **__: (0, 0)  # type: ignore[method-assign]
+        tracker._track_module_params_and_buffers = lambda *_, **__: (0, 0)
         tracker.track_external(*fakes.values(), optimizer)
         with tracker:
             if row.work == "infer":
@@ -184,7 +184,7 @@ def peak(row: Row) -> int:
 def main() -> None:
     seed, count = map(int, sys.argv[1:])
     torch.set_num_threads(1)
-    transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+    transformers.logging.set_verbosity_error()
     versions = ", ".join(f"{it.__name__} {it.__version__}" for it in (torch, transformers, peft))
     print(f"# Simulated on fake tensors by benches/oracle/transformers_table.py {seed} {count}; {versions}")
     print(*(field.name for field in fields(Row)), "peak", sep="\t")

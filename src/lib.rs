@@ -27,6 +27,7 @@ mod evidence;
 mod fact;
 mod facts;
 mod folder;
+mod haystack;
 mod incident;
 mod input;
 mod libraries;

@@ -79,7 +79,7 @@ impl Library {
     /// When a job uses it, in the language of rules.
     pub fn condition(&self, name: &str) -> String {
         let each = |names: &[&str], form: &str| -> Vec<String> {
-            names.iter().map(|name| form.replace("NAME", &regex::escape(name))).collect()
+            names.iter().map(|name| form.replace("NAME", &regex_syntax::escape(name))).collect()
         };
         let calls = each(&self.calls, "NAME");
         let signs = [

@@ -2,6 +2,10 @@
 //!
 //! The functions are for lists: they take half the time of `str`'s, and an `AhoCorasick` for each list is hardly faster.
 
+use std::sync::OnceLock;
+
+use aho_corasick::packed::Searcher;
+
 /// Below this length `str::contains` has no room for its vectors, and calls `memcmp` at every position.
 const SHORT: usize = 32;
 
@@ -24,6 +28,26 @@ pub fn contains(text: &str, part: &str) -> bool {
         return text.contains(part);
     }
     text.as_bytes().windows(part.len()).any(|window| starts_with(window, part))
+}
+
+/// Literals that are sought in nearly every line, and so all in one pass.
+pub struct Stems {
+    stems: &'static [&'static str],
+    searcher: OnceLock<Option<Searcher>>,
+}
+
+impl Stems {
+    pub const fn new(stems: &'static [&'static str]) -> Self {
+        Self { stems, searcher: OnceLock::new() }
+    }
+
+    pub fn occur_in(&self, text: &str) -> bool {
+        match self.searcher.get_or_init(|| Searcher::new(self.stems)) {
+            Some(searcher) => searcher.find(text).is_some(),
+            // Processors without vector instructions have no packed searcher.
+            None => self.stems.iter().any(|stem| contains(text, stem)),
+        }
+    }
 }
 
 /// A finder for a constant, which is built once.

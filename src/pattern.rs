@@ -7,15 +7,15 @@
 use std::sync::OnceLock;
 
 use memchr::memmem::Finder;
-use regex::bytes::{Captures, Regex, RegexBuilder};
+use regex_automata::meta::Regex;
+use regex_automata::util::captures::Captures;
+use regex_automata::util::syntax;
 use regex_syntax::ast::parse::Parser;
 use regex_syntax::ast::{Ast, RepetitionKind};
 use serde::Deserialize;
 
-use crate::shape;
-
-/// A shorter text is searched sooner than its repeated lines are found.
-const WORTH_THINNING: usize = 4 << 10;
+use crate::haystack::Haystack;
+use crate::literal;
 
 /// A lazily compiled ASCII regex. `^` and `$` match at line ends; a leading `(?i)` ignores case.
 #[derive(Debug, Deserialize)]
@@ -45,41 +45,6 @@ enum Need {
     Any(Vec<Need>),
 }
 
-/// Text to search, usually many lines joined by newlines, so that each literal is sought only once.
-#[derive(Debug, Default)]
-pub struct Haystack {
-    text: String,
-    lower: OnceLock<String>,
-    /// Without its repeated lines, if that is much shorter.
-    thinned: OnceLock<Option<Box<Haystack>>>,
-}
-
-impl Haystack {
-    pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), ..Self::default() }
-    }
-
-    pub fn text(&self) -> &str {
-        &self.text
-    }
-
-    fn searched(&self, ignore_case: bool) -> &str {
-        if ignore_case { self.lower.get_or_init(|| self.text.to_ascii_lowercase()) } else { &self.text }
-    }
-
-    /// A shorter text that holds the literal only if this one does.
-    fn thinned_for(&self, literal: &str) -> Option<&Self> {
-        let thin = || {
-            let distinct = (self.text.len() >= WORTH_THINNING).then(|| shape::distinct_lines(&self.text))?;
-            (distinct.len() <= self.text.len() / 2).then(|| Box::new(Self::new(distinct)))
-        };
-        self.thinned
-            .get_or_init(thin)
-            .as_deref()
-            .filter(|_| !literal.bytes().any(|byte| byte.is_ascii_digit()))
-    }
-}
-
 impl From<String> for Pattern {
     fn from(source: String) -> Self {
         Self { source, branches: OnceLock::new() }
@@ -92,13 +57,18 @@ impl Pattern {
     }
 
     /// Compiles the pattern now. One that does not compile never matches, so data files are checked with this.
-    pub fn check(&self) -> Result<(), regex::Error> {
+    pub fn check(&self) -> Result<(), String> {
         compile(&self.source, false).map(drop)
     }
 
     /// Whether the pattern matches within one line of `text`.
     pub fn is_match(&self, text: &str) -> bool {
         self.branches().iter().any(|branch| branch.is_match(text))
+    }
+
+    /// False only if the pattern matches in no part of `text`.
+    pub fn may_match_within(&self, text: &str) -> bool {
+        self.branches().iter().any(|branch| branch.may_match(text))
     }
 
     /// The offset of the earliest match in `text`.
@@ -113,9 +83,9 @@ impl Pattern {
     }
 
     /// The groups of the first alternative that matches. Groups are numbered within that alternative.
-    pub fn captures<'t>(&self, text: &'t str) -> Option<Captures<'t>> {
+    pub fn captures(&self, text: &str) -> Option<Captures> {
         let mut candidates = self.branches().iter().filter(|branch| branch.may_match(text));
-        candidates.find_map(|branch| branch.regex()?.captures(text.as_bytes()))
+        candidates.find_map(|branch| branch.regex()?.captures_iter(text).next())
     }
 
     /// The offset at which the first matching line starts.
@@ -160,22 +130,19 @@ impl Branch {
     }
 
     fn lines<'a>(&'a self, haystack: &'a Haystack) -> impl Iterator<Item = usize> + 'a {
-        let (text, searched) = (haystack.text(), |it: &'a Haystack| it.searched(self.ignore_case));
-        let finder = self.finder.get_or_init(|| Box::new(Finder::new(&self.literal).into_owned()));
-        let is_absent = haystack
-            .thinned_for(&self.literal)
-            .is_some_and(|it| finder.find(searched(it).as_bytes()).is_none());
-        let has = move |literal: &str| {
-            searched(haystack.thinned_for(literal).unwrap_or(haystack)).contains(literal)
-        };
+        let (text, searched) = (haystack.text(), || haystack.searched(self.ignore_case));
+        let is_absent =
+            !haystack.may_hold(&self.literal) || !self.need.is_met(&|literal| haystack.may_hold(literal));
+        let has = move |literal: &str| haystack.may_hold(literal) && searched().contains(literal);
         let (mut from, mut is_possible) = (0, self.is_literal);
         std::iter::from_fn(move || {
             if is_absent {
                 return None;
             }
+            let finder = self.finder.get_or_init(|| Box::new(Finder::new(&self.literal).into_owned()));
             loop {
-                let hit = from + finder.find(searched(haystack).as_bytes().get(from..)?)?;
-                is_possible = is_possible || self.need.is_met(&has);
+                let hit = from + finder.find(searched().as_bytes().get(from..)?)?;
+                is_possible = is_possible || self.regex.get().is_some() || self.need.is_met(&has);
                 if !is_possible {
                     return None;
                 }
@@ -190,15 +157,23 @@ impl Branch {
     }
 }
 
-fn compile(source: &str, ignore_case: bool) -> Result<Regex, regex::Error> {
-    RegexBuilder::new(source).unicode(false).multi_line(true).case_insensitive(ignore_case).build()
+/// The literals have been found already, and a prefilter for them would take as long to build as all the rest.
+fn compile(source: &str, ignore_case: bool) -> Result<Regex, String> {
+    let syntax =
+        syntax::Config::new().unicode(false).utf8(false).multi_line(true).case_insensitive(ignore_case);
+    let engine = Regex::config().auto_prefilter(false).utf8_empty(false);
+    let regex = Regex::builder().syntax(syntax).configure(engine).build(source);
+    regex.map_err(|error| std::error::Error::source(&error).unwrap_or(&error).to_string())
 }
 
 fn holds(text: &str, literal: &str, ignore_case: bool) -> bool {
     if !ignore_case || literal.is_empty() {
-        return text.contains(literal);
+        return literal::contains(text, literal);
     }
-    text.as_bytes().windows(literal.len()).any(|window| window.eq_ignore_ascii_case(literal.as_bytes()))
+    let literal = literal.as_bytes();
+    text.as_bytes()
+        .windows(literal.len())
+        .any(|it| it[0] | 0x20 == literal[0] | 0x20 && it.eq_ignore_ascii_case(literal))
 }
 
 /// A branch for each top-level alternative. A pattern that does not parse has none.
@@ -248,7 +223,7 @@ impl Need {
                 _ => continue,
             });
         }
-        Some(Self::All(needs))
+        Some(if needs.len() == 1 { needs.remove(0) } else { Self::All(needs) })
     }
 
     fn longest(&self) -> &str {
@@ -259,7 +234,7 @@ impl Need {
         }
     }
 
-    fn is_met(&self, has: &dyn Fn(&str) -> bool) -> bool {
+    fn is_met(&self, has: &impl Fn(&str) -> bool) -> bool {
         match self {
             Self::Text(text) => has(text),
             Self::All(needs) => needs.iter().all(|need| need.is_met(has)),
@@ -275,6 +250,10 @@ mod tests {
 
     use super::*;
 
+    fn haystack(text: &str) -> Haystack {
+        Haystack::of(text.split('\n').map(Into::into))
+    }
+
     #[test]
     fn literal_alternatives_match_without_compiling() {
         let pattern = Pattern::new(r"(?i)lm_head|\.float\(\)");
@@ -287,23 +266,22 @@ mod tests {
     fn nothing_is_compiled_for_a_text_that_lacks_a_literal() {
         let pattern = Pattern::new(r"(?i)worker \d+ (died|was killed)");
         assert!(!pattern.is_match("Worker 3 started"));
-        assert_eq!(pattern.first_line(&Haystack::new("Worker 3 started")), None);
+        assert_eq!(pattern.first_line(&haystack("Worker 3 started")), None);
         assert!(pattern.branches()[0].regex.get().is_none());
         assert!(pattern.is_match("Worker 3 DIED"));
     }
 
     #[test]
     fn finds_lines_in_order() {
-        let haystack = Haystack::new("a 1\nb x\nb 2\n");
+        let haystack = haystack("a 1\nb x\nb 2\n");
         assert_eq!(Pattern::new(r"^b \d|^a").lines(&haystack), [0, 8]);
         assert_eq!(Pattern::new(r"b \d").first_line(&haystack), Some(8));
     }
 
     #[test]
     fn a_repeated_line_is_found_by_its_words_and_by_its_figures() {
-        let text: String = (100..1000).map(|step| format!("Step {step} done\n")).collect();
-        let haystack = Haystack::new(text);
-        assert_eq!(haystack.thinned_for("done").map(Haystack::text), Some("Step 100 done\n"));
+        let steps = Vec::from_iter((100..1000).map(|step| format!("Step {step} done")));
+        let haystack = Haystack::of(steps.iter().map(|step| step.as_str().into()));
         assert_eq!(Pattern::new("(?i)step").lines(&haystack).len(), 900);
         for source in ["Step 102", r"Step\s+102", r"Step \d0[2] done"] {
             assert_eq!(Pattern::new(source).first_line(&haystack), Some(28), "{source}");
@@ -323,7 +301,7 @@ mod tests {
                 let (pattern, expected) = (Pattern::new(&source), regex.is_match(text.as_bytes()));
                 prop_assert_eq!(Pattern::new(&source).is_match(&text), expected);
                 prop_assert_eq!(Pattern::new(&source).find(&text), regex.find(text.as_bytes()).map(|it| it.start()));
-                prop_assert_eq!(pattern.first_line(&Haystack::new(text)).is_some(), expected);
+                prop_assert_eq!(pattern.first_line(&haystack(&text)).is_some(), expected);
             }
         }
     }

@@ -3,7 +3,12 @@
 //! Most lines of a log differ from an earlier one only in their figures. What depends on the shape alone is therefore
 //! worked out once, and holds for every line of that shape, offsets included.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::cell::RefCell;
+use std::hash::Hash;
+use std::num::NonZeroU64;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use rustc_hash::FxHashMap;
 
 /// How many shapes one question is remembered for on each thread, and how long they may be.
 const MAX_SHAPES: usize = 512;
@@ -37,65 +42,94 @@ fn write_shape(text: &str, shape: &mut Vec<u8>) {
     }
 }
 
-/// The answers to one question about shapes.
-pub struct Answers<T> {
-    known: FxHashMap<Vec<u8>, T>,
-    shape: Vec<u8>,
+/// Stands for one shape. Another may stand for the same, if that was forgotten in between.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Shape(NonZeroU64);
+
+#[derive(Default)]
+struct Shapes {
+    known: FxHashMap<Vec<u8>, Shape>,
+    written: Vec<u8>,
 }
+
+impl Shape {
+    /// `None` if the text is too long to remember.
+    pub fn of(text: &str) -> Option<Self> {
+        // Lines travel between threads, so no two threads may use one number.
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        thread_local!(static SHAPES: RefCell<Shapes> = RefCell::default());
+        if text.len() > MAX_BYTES {
+            return None;
+        }
+        SHAPES.with_borrow_mut(|Shapes { known, written }| {
+            write_shape(text, written);
+            known.get(written).copied().or_else(|| {
+                let shape = Self(NonZeroU64::new(NEXT.fetch_add(1, Ordering::Relaxed))?);
+                remember(known, written.clone(), shape);
+                Some(shape)
+            })
+        })
+    }
+}
+
+/// Adds to a cache, which starts afresh when it is full.
+pub fn remember<K: Hash + Eq, V>(known: &mut FxHashMap<K, V>, key: K, value: V) {
+    if known.len() == MAX_SHAPES {
+        known.clear();
+    }
+    known.insert(key, value);
+}
+
+/// A text with its shape.
+#[derive(Clone, Copy)]
+pub struct Shaped<'t> {
+    pub text: &'t str,
+    pub shape: Option<Shape>,
+}
+
+impl<'t> From<&'t str> for Shaped<'t> {
+    fn from(text: &'t str) -> Self {
+        Self { text, shape: Shape::of(text) }
+    }
+}
+
+/// The answers to one question about shapes.
+pub struct Answers<T>(FxHashMap<Shape, T>);
 
 impl<T: Clone> Answers<T> {
     pub fn new() -> Self {
-        Self { known: FxHashMap::default(), shape: Vec::new() }
+        Self(FxHashMap::default())
     }
 
     /// `ask` sees only the shape, so its answer cannot depend on which line came first.
-    pub fn get(&mut self, text: &str, ask: fn(&str) -> T) -> T {
-        write_shape(text, &mut self.shape);
-        if let Some(answer) = self.known.get(&self.shape) {
+    #[inline]
+    pub fn get(&mut self, Shaped { text, shape }: Shaped<'_>, ask: fn(&str) -> T) -> T {
+        if let Some(answer) = shape.and_then(|shape| self.0.get(&shape)) {
             return answer.clone();
         }
-        let answer = ask(str::from_utf8(&self.shape).expect("only digits were replaced"));
-        if self.known.len() == MAX_SHAPES {
-            self.known.clear();
-        }
-        if text.len() <= MAX_BYTES {
-            self.known.insert(self.shape.clone(), answer.clone());
-        } else {
-            self.shape = Vec::new();
-        }
+        let answer = ask(&shape_of(text));
+        shape.into_iter().for_each(|shape| remember(&mut self.0, shape, answer.clone()));
         answer
     }
 }
 
-/// What `ask` says of the shape of `text`. Each place that asks remembers its own answers.
+fn shape_of(text: &str) -> String {
+    let mut written = Vec::new();
+    write_shape(text, &mut written);
+    String::from_utf8(written).expect("only digits were replaced")
+}
+
+/// What `ask` says of the shape of a text or a line. Each place that asks remembers its own answers.
 macro_rules! by_shape {
     ($text:expr, $ask:expr => $answer:ty) => {{
         use std::cell::RefCell;
 
         use $crate::shape::Answers;
         thread_local!(static ANSWERS: RefCell<Answers<$answer>> = RefCell::new(Answers::new()));
-        ANSWERS.with_borrow_mut(|answers| answers.get($text, $ask))
+        ANSWERS.with_borrow_mut(|answers| answers.get($text.into(), $ask))
     }};
 }
 pub(crate) use by_shape;
-
-/// The text without the lines that repeat a recent shape. It holds the same literals, except for those with digits.
-pub fn distinct_lines(text: &str) -> String {
-    let (mut seen, mut shape, mut kept) = (FxHashSet::default(), Vec::new(), String::new());
-    let mut start = 0;
-    for end in memchr::memchr_iter(b'\n', text.as_bytes()).map(|at| at + 1).chain([text.len()]) {
-        let line = &text[std::mem::replace(&mut start, end)..end];
-        write_shape(line, &mut shape);
-        if !seen.contains(&shape) {
-            if seen.len() == MAX_SHAPES {
-                seen.clear();
-            }
-            seen.insert(shape.clone());
-            kept.push_str(line);
-        }
-    }
-    kept
-}
 
 #[cfg(test)]
 mod tests {
@@ -111,13 +145,13 @@ mod tests {
         fn only_digits_that_follow_no_letter_change(text in "[aZ79 @\\[é]{0,120}") {
             let behind = [' '].into_iter().chain(text.chars()).zip(text.chars());
             let zeroed = |(before, c): (char, char)| if c.is_ascii_digit() && !before.is_ascii_alphabetic() { '0' } else { c };
-            prop_assert_eq!(by_shape!(&text, str::to_owned => String), behind.map(zeroed).collect::<String>());
+            prop_assert_eq!(by_shape!(text.as_str(), str::to_owned => String), behind.map(zeroed).collect::<String>());
         }
     }
 
     #[test]
     fn figures_are_zeroed_and_names_are_kept() {
-        let shape = |text| by_shape!(text, str::to_owned => String);
+        let shape = |text: &str| by_shape!(text, str::to_owned => String);
         assert_eq!(shape("12/40 é7 top1=0.75 F1 lr 3e-4"), "00/00 é0 top1=0.00 F1 lr 0e-0");
         assert_eq!(shape("98/99 é1 top5=1.25 F1 lr 5e-6"), "00/00 é0 top5=0.00 F1 lr 0e-0");
         assert_eq!(shape(""), "");
@@ -126,20 +160,18 @@ mod tests {
     #[test]
     fn a_shape_is_asked_about_once_and_memory_is_bounded() {
         let mut answers = Answers::new();
-        assert!(answers.get("step 17", |_| true));
-        assert!(answers.get("step 42", |_| false));
+        assert!(answers.get("step 17".into(), |_| true));
+        assert!(answers.get("step 42".into(), |_| false));
         for length in 0..3 * MAX_BYTES {
-            answers.get(&"x".repeat(length), |_| true);
-            assert!(answers.known.len() <= MAX_SHAPES);
+            answers.get("x".repeat(length).as_str().into(), |_| true);
+            assert!(answers.0.len() <= MAX_SHAPES);
         }
-        assert!(answers.known.keys().all(|shape| shape.len() <= MAX_BYTES));
+        assert_eq!(Shape::of(&"x".repeat(MAX_BYTES + 1)), None);
     }
 
     #[test]
-    fn the_first_line_of_each_shape_is_distinct() {
-        assert_eq!(
-            distinct_lines("step 1\nstep 2\nsaved\nstep 10\nstep 3\nend"),
-            "step 1\nsaved\nstep 10\nend"
-        );
+    fn no_two_threads_give_one_number_to_different_shapes() {
+        let of = |text: &'static str| std::thread::spawn(move || Shape::of(text)).join().unwrap();
+        assert_ne!(of("step 1"), of("saved"));
     }
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 
 /// The modules of `src`, from the lowest up.
-const LAYERS: &str = "error literal shape place size table toml_hint pattern report libraries fact scan text site said parse snapshot settings source config \
+const LAYERS: &str = "error literal shape place size table toml_hint haystack pattern report libraries fact scan text site said parse snapshot settings source config \
                       script input incident setup progress memory tensor sizing facts edit rules diagnose evidence folder render page cli";
 
 /// The modules that the code at `path` names after `crate::`. Tests may use any.

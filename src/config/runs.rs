@@ -49,7 +49,9 @@ impl Runs {
         for (path, kind) in paths.into_iter().flat_map(|path| TABLE.run.iter().map(move |kind| (path, kind)))
         {
             // The shortest folder is the run's: `run/` and not `run/checkpoint-5/`.
-            if let Some(folder) = folders(path).find(|folder| kind.marks.is_match(&path[folder.len()..])) {
+            if kind.marks.may_match_within(path)
+                && let Some(folder) = folders(path).find(|folder| kind.marks.is_match(&path[folder.len()..]))
+            {
                 let kinds = runs.0.entry(folder.to_owned()).or_default();
                 kinds.retain(|known| !std::ptr::eq(*known, kind));
                 kinds.push(kind);

@@ -122,16 +122,17 @@ impl<'a> Editor<'a> {
         let mut edits = Vec::new();
         for splices in splice::by_text(splices) {
             let text = &splices[0].text;
-            let is_code = self.modules.holds(text);
-            if !is_code && !text.is_file() {
+            let module = self.modules.with_text(text);
+            if module.is_none() && !text.is_file() {
                 return Err(format!("it is set in pasted text, at {}", splices[0].place()));
             }
-            let parses = |content: String| match is_code {
-                true => crate::source::parse(&content).is_ok(),
-                false => config::parses(text, content),
+            let changed = splices[0].range.start..splices[splices.len() - 1].range.end;
+            let parses = match module {
+                Some(module) => splice::within(module.around(changed), &splices)
+                    .is_some_and(|it| crate::source::parse(&it).is_ok()),
+                None => splice::spliced(&splices).is_some_and(|it| config::parses(text, it)),
             };
-            let made =
-                splice::spliced(&splices).is_some_and(parses).then(|| splice::edits(&splices, is_code));
+            let made = parses.then(|| splice::edits(&splices, module.is_some()));
             edits.extend(made.flatten().ok_or_else(|| unusual(&splices[0].place()))?);
         }
         Ok(edits)

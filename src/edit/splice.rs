@@ -60,7 +60,7 @@ pub fn spliced(splices: &[Splice]) -> Option<String> {
     within(0..splices.first()?.text.content.len(), splices)
 }
 
-fn within(range: Range<usize>, splices: &[Splice]) -> Option<String> {
+pub fn within(range: Range<usize>, splices: &[Splice]) -> Option<String> {
     let (content, mut result, mut at) = (&splices.first()?.text.content, String::new(), range.start);
     for splice in splices {
         result.extend([content.get(at..splice.range.start)?, &splice.new]);

@@ -1,46 +1,39 @@
 //! A fact that is many lines, for rules to match patterns against.
 
-use crate::pattern::{Haystack, Pattern};
+use crate::haystack::Haystack;
+use crate::pattern::Pattern;
 use crate::place::Place;
+use crate::shape::Shaped;
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Lines {
     haystack: Haystack,
-    starts: Vec<usize>,
     places: Vec<Place>,
 }
 
 impl Lines {
     pub fn new<'a>(lines: impl IntoIterator<Item = (impl AsRef<str>, &'a Place)>) -> Self {
-        let (lines, places): (Vec<_>, Vec<_>) =
+        let lines = Vec::from_iter(lines);
+        Self::shaped(lines.iter().map(|(text, place)| (Shaped { text: text.as_ref(), shape: None }, *place)))
+    }
+
+    pub fn shaped<'a>(lines: impl IntoIterator<Item = (Shaped<'a>, &'a Place)>) -> Self {
+        let (lines, places): (Vec<_>, _) =
             lines.into_iter().map(|(line, place)| (line, place.clone())).unzip();
-        let mut text = String::with_capacity(lines.iter().map(|line| line.as_ref().len() + 1).sum());
-        let mut starts = Vec::with_capacity(lines.len());
-        for line in lines {
-            if !starts.is_empty() {
-                text.push('\n');
-            }
-            starts.push(text.len());
-            text.push_str(line.as_ref());
-        }
-        Self { haystack: Haystack::new(text), starts, places }
+        Self { haystack: Haystack::of(lines), places }
     }
 
     pub fn count(&self) -> usize {
-        self.starts.len()
+        self.places.len()
     }
 
     /// The place of the first line that matches.
     pub fn find(&self, pattern: &Pattern) -> Option<&Place> {
-        self.places.get(self.index(pattern.first_line(&self.haystack)?)?)
+        self.places.get(self.haystack.line_at(pattern.first_line(&self.haystack)?)?)
     }
 
     /// The indexes of all lines that match.
     pub fn matching(&self, pattern: &Pattern) -> impl Iterator<Item = usize> {
-        pattern.lines(&self.haystack).into_iter().filter_map(|offset| self.index(offset))
-    }
-
-    fn index(&self, offset: usize) -> Option<usize> {
-        self.starts.partition_point(|&start| start <= offset).checked_sub(1)
+        pattern.lines(&self.haystack).into_iter().filter_map(|offset| self.haystack.line_at(offset))
     }
 }

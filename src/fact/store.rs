@@ -51,6 +51,11 @@ impl Value {
         }
     }
 
+    /// Whether it is a flag, and true.
+    pub fn holds(&self) -> bool {
+        matches!(self, Self::Flag(true))
+    }
+
     pub fn kind(&self) -> Kind {
         match self {
             Self::Flag(_) => Kind::Flag,
@@ -70,9 +75,8 @@ pub struct Fact {
 }
 
 impl Fact {
-    /// Whether it is a flag, and true.
     pub fn holds(&self) -> bool {
-        matches!(self.value, Value::Flag(true))
+        self.value.holds()
     }
 
     pub fn is_firm(&self) -> bool {
@@ -125,11 +129,17 @@ impl Facts {
     }
 
     pub fn get(&self, name: &str) -> Option<&Fact> {
-        self.stated.get(name).or_else(|| {
-            let (slot, _, definition) = DEFINITIONS.get_full(name)?;
-            let slots = self.defined.get_or_init(|| vec![OnceCell::new(); DEFINITIONS.len()]);
-            slots[slot].get_or_init(|| definition.is.evaluate(self)).as_ref()
-        })
+        self.stated.get(name).or_else(|| self.defined(DEFINITIONS.get_index_of(name)?))
+    }
+
+    /// The same, for a caller that knows where in `DEFINITIONS` the name stands.
+    pub(super) fn get_at(&self, name: &str, slot: Option<usize>) -> Option<&Fact> {
+        self.stated.get(name).or_else(|| self.defined(slot?))
+    }
+
+    fn defined(&self, slot: usize) -> Option<&Fact> {
+        let slots = self.defined.get_or_init(|| DEFINITIONS.keys().map(|_| OnceCell::new()).collect());
+        slots[slot].get_or_init(|| DEFINITIONS[slot].is.evaluate(self)).as_ref()
     }
 
     /// The value of a number or a size.
@@ -165,12 +175,8 @@ impl Facts {
 
     /// What makes a clause apply: `when` must be true, and `unless` must not be.
     pub fn applies(&self, when: Option<&Expression>, unless: Option<&Expression>) -> Option<Vec<Cite>> {
-        let holding = |condition: &Expression| condition.evaluate(self).filter(Fact::holds);
-        let cites = match when {
-            Some(when) => holding(when)?.cites,
-            None => Vec::new(),
-        };
-        unless.and_then(holding).is_none().then_some(cites)
+        let cites = when.map_or(Some(Vec::new()), |when| when.proof(self))?;
+        unless.and_then(|unless| unless.proof(self)).is_none().then_some(cites)
     }
 
     /// The unknown facts that an expression rests on, through any definitions.

@@ -33,9 +33,10 @@ const PLUMBING: [&str; 12] = [
 pub fn describe_scene(scene: &Scene<'_>, facts: &mut Facts) {
     for (name, lines) in [("log", scene.before()), ("log.after", &scene.lines[scene.failure_at..])] {
         // "I am not using torchrun" is no banner.
-        let printed =
-            lines.iter().map(|line| (if line.label == Label::Said { "" } else { &line.text }, &line.place));
-        set_lines(facts, name, Lines::new(printed));
+        let printed = lines
+            .iter()
+            .map(|&line| (if line.label == Label::Said { "".into() } else { line.into() }, &line.place));
+        set_lines(facts, name, Lines::shaped(printed));
     }
     describe_traceback(&scene.frames, facts);
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::fact::{Basis, Cite, Facts, Lines, Value};
+use crate::fact::{Basis, Cite, Facts, Value};
 use crate::incident::Scene;
 use crate::memory::known_models;
 use crate::parse::ParsedLog;
@@ -11,6 +11,7 @@ use crate::report::Statement;
 use crate::said::{self, Terms};
 use crate::settings::{Origin, Setting, Settings};
 use crate::size::GIB;
+use crate::text::Line;
 
 /// Records each statement that the user has not struck out by supplying it as false. With a statement, the terms of
 /// its line are struck out too.
@@ -23,7 +24,7 @@ pub fn record(
     let is_in_scene = |log: &ParsedLog| scene.lines.iter().any(|line| line.place.file == log.document.name);
     let (mut understood, mut terms) = (Vec::new(), Terms::new());
     for log in logs.iter().filter(|log| !log.account.lines.is_empty() && is_in_scene(log)) {
-        let post = Lines::new(scene.lines.iter().map(|line| (&line.text, &line.place)));
+        let post = Line::searchable(scene.lines.iter().copied());
         facts.set(
             "post",
             Value::Lines(Arc::new(post)),

@@ -6,8 +6,8 @@ use nom::character::complete::{char, digit1, space0, u64 as whole};
 use nom::combinator::value;
 use nom::{IResult, Parser};
 
-use crate::parse::words::Stems;
-use crate::shape::by_shape;
+use crate::literal::Stems;
+use crate::shape::{Shaped, by_shape};
 
 /// One drawing of a bar.
 #[derive(Debug, Clone, PartialEq)]
@@ -32,8 +32,8 @@ impl Bar<'_> {
 }
 
 /// The last bar on a line.
-pub fn bar(line: &str) -> Option<Bar<'_>> {
-    bar_at(line, by_shape!(line, locate => Option<usize>)?)
+pub fn bar(line: Shaped<'_>) -> Option<Bar<'_>> {
+    bar_at(line.text, by_shape!(line, locate => Option<usize>)?)
 }
 
 /// The slash in a bar's count, or the bracket behind a count without a total.
@@ -123,7 +123,7 @@ mod tests {
             ("Epoch 0/9        0/563 0:00:00 • -:--:-- 0.00it/s val_loss: 0.6", "Epoch 0/9", 0, Some(563)),
             ("a: 0%| | 0/2 [00:00<?, ?it/s]b: 50%|█ | 1/2 [00:01<00:01, 1.0it/s]", "b", 1, Some(2)),
         ] {
-            let bar = bar(line).expect(line);
+            let bar = bar(line.into()).expect(line);
             assert_eq!((bar.label, bar.done, bar.total), (label, done, total), "{line}");
         }
     }
@@ -135,7 +135,7 @@ mod tests {
             "| 33%   34C    P2   67W / 260W |  609MiB / 24576MiB |",
             "model.bin:  12%|█▏   | 1.2G/9.9G [00:10<01:10, 120MB/s]",
         ] {
-            assert_eq!(bar(line), None, "{line}");
+            assert_eq!(bar(line.into()), None, "{line}");
         }
     }
 }

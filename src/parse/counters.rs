@@ -5,7 +5,7 @@ use crate::parse::tick::{Count, Stage, Tick};
 use crate::parse::words::{
     BLANKS, Lower, Word, contains_any, names_evaluation, out_of, starts_with_any, words,
 };
-use crate::shape::by_shape;
+use crate::shape::{Shaped, by_shape};
 
 /// What the words of a line and the numbers behind them add up to.
 #[derive(Clone, Default)]
@@ -13,8 +13,7 @@ pub struct Counters {
     pub tick: Tick<'static>,
     /// A counter stands at the front of the line, or has a name that only progress lines use.
     pub announced: bool,
-    /// How often True, False or None occur: they mark a dump of options.
-    pub keywords: usize,
+    pub lists_options: bool,
     /// How many bytes before the line's end the epoch, the step and the repeat start.
     epoch_at: Option<usize>,
     step_at: Option<usize>,
@@ -22,8 +21,8 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn of(line: &str) -> Self {
-        let mut counters = by_shape!(line, Counters::locate => Counters);
+    pub fn of(line: Shaped<'_>) -> Self {
+        let (mut counters, line) = (by_shape!(line, Counters::locate => Counters), line.text);
         let read = |at: usize| {
             let (_, (value, total)) = out_of(&line[line.len() - at..]).ok()?;
             Some(Count { value, total: total.filter(|&total| total >= value) })
@@ -38,7 +37,7 @@ impl Counters {
     /// All but the counters' values.
     fn locate(line: &str) -> Self {
         let mut counters = Self::default();
-        let mut about_evaluation = false;
+        let (mut about_evaluation, mut keywords) = (false, 0);
         for (position, word) in words(line).enumerate() {
             if let Some(stage) = stage_of(word.text).filter(|_| !word.before.ends_with(['/', '.', '-'])) {
                 about_evaluation = stage == Stage::Evaluation;
@@ -49,7 +48,7 @@ impl Counters {
                     counters.tick.stage.get_or_insert(stage);
                 }
             }
-            counters.keywords +=
+            keywords +=
                 usize::from(matches!(word.text, "True" | "False" | "None" | "true" | "false" | "null"));
             let Some(value) = after_separator(word.after) else { continue };
             if !counters.count(word, value, position) && is_result(word, value) {
@@ -59,7 +58,7 @@ impl Counters {
                 }
             }
         }
-        counters
+        Self { lists_options: keywords >= 3 || line.contains("Namespace("), ..counters }
     }
 
     /// Takes `word` as a counter, if it is one.

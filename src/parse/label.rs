@@ -26,7 +26,7 @@ pub fn label(lines: &mut [Line], in_frame: &[bool]) {
             latest.insert(lines[other].writer.clone(), other);
             above = latest.get(&line.writer).copied();
         }
-        let alone = by_shape!(&line.text, label_alone => Label);
+        let alone = by_shape!(line, label_alone => Label);
         let text_at = |at: Option<usize>| at.and_then(|at| lines.get(at)).map_or("", |line| line.text.trim());
         let is_frame = in_frame[at] || alone == Label::Code && is_echo(text_at(above), text_at(Some(at + 1)));
         lines[at].label = if is_frame { Label::Frame } else { alone };

@@ -8,6 +8,7 @@ use crate::parse::bar::{Bar, bar};
 use crate::parse::counters::{Counters, stage_of};
 pub use crate::parse::tick::{Count, Stage, Tick};
 use crate::parse::words::{Lower, contains_any, out_of, words};
+use crate::shape::Shaped;
 use crate::size::decimal;
 use crate::text::{Label, Line};
 
@@ -34,9 +35,9 @@ pub fn position(line: &Line) -> Option<(u64, u64)> {
 }
 
 pub fn tick(line: &Line) -> Option<Tick<'_>> {
-    match bar(&line.text) {
+    match bar(line.into()) {
         Some(bar) => Some(from_bar(&bar)),
-        None if line.label == Label::Output => banner(&line.text).or_else(|| logged(&line.text)),
+        None if line.label == Label::Output => banner(&line.text).or_else(|| logged(line.into())),
         None => None,
     }
 }
@@ -92,7 +93,7 @@ fn is_chore(word: &str) -> bool {
 }
 
 fn from_bar<'a>(bar: &Bar<'a>) -> Tick<'a> {
-    let mut tick: Tick<'a> = Counters::of(bar.label).tick;
+    let mut tick: Tick<'a> = Counters::of(bar.label.into()).tick;
     let name = words(bar.label).next().map_or("", |word| word.text);
     tick.step = None;
     tick.bar = Some((name, Count { value: bar.done, total: bar.total }));
@@ -151,12 +152,13 @@ fn banner(line: &str) -> Option<Tick<'_>> {
     Some(Tick { stage: Some(stage), ..Tick::default() })
 }
 
-fn logged(line: &str) -> Option<Tick<'_>> {
+fn logged(shaped: Shaped<'_>) -> Option<Tick<'_>> {
+    let line = shaped.text;
     // Longer lines are dumps of options or data.
     if line.len() > 1000 || !line.bytes().any(|byte| byte.is_ascii_digit()) {
         return None;
     }
-    let Counters { mut tick, announced, keywords, .. } = Counters::of(line);
+    let Counters { mut tick, announced, lists_options, .. } = Counters::of(shaped);
     let has_result = tick.result || tick.evaluation_result;
     if tick.step.is_none() && (has_result || tick.stage.is_some() || tick.epoch.is_some()) {
         tick.step = bracketed_step(line, tick.epoch.is_some());
@@ -172,10 +174,7 @@ fn logged(line: &str) -> Option<Tick<'_>> {
         words(line).take(4).any(|word| is_chore(word.text))
             || contains_any(line, &["Error", " : RUN", " : FROM", " : COPY", " : ENV", "Warning"])
     };
-    if keywords >= 3 || !(has_result || (announced || counts_up) && !is_chore()) {
-        return None;
-    }
-    if line.contains("Namespace(") {
+    if lists_options || !(has_result || (announced || counts_up) && !is_chore()) {
         return None;
     }
     tick.bare = !has_result && is_setting(line);

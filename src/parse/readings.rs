@@ -7,8 +7,9 @@ use nom::combinator::{not, opt};
 use nom::sequence::{preceded, terminated};
 use nom::{IResult, Parser};
 
-use crate::parse::words::{BLANKS, Stems, contains_any, count, is_word_byte, starts_with_any};
-use crate::shape::by_shape;
+use crate::literal::Stems;
+use crate::parse::words::{BLANKS, contains_any, count, is_word_byte, starts_with_any};
+use crate::shape::{Shaped, by_shape};
 use crate::size::{GIB, MIB, UNIT_INITIALS, decimal, unit};
 
 /// What a figure measures, with the best witness of a leak first.
@@ -67,8 +68,8 @@ struct Located {
     at: usize,
 }
 
-pub fn readings(line: &str) -> Vec<Reading> {
-    let mut located = by_shape!(line, locate => Rc<[Located]>);
+pub fn readings(line: Shaped<'_>) -> Vec<Reading> {
+    let (mut located, line) = (by_shape!(line, locate => Rc<[Located]>), line.text);
     // A device's number is in the label too.
     if located.iter().any(|it| it.reading.device.is_some()) {
         located = locate(line);
@@ -242,7 +243,7 @@ mod tests {
                 reading.amount
             )
         };
-        readings(line).iter().map(show).collect::<Vec<_>>().join(", ")
+        readings(line.into()).iter().map(show).collect::<Vec<_>>().join(", ")
     }
 
     #[test]

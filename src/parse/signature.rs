@@ -10,7 +10,7 @@ use super::message::Failure;
 use crate::fact::Lines;
 use crate::pattern::Pattern;
 use crate::report::{Backend, Resource};
-use crate::shape::by_shape;
+use crate::shape::{Shaped, by_shape};
 use crate::size;
 use crate::table::table;
 use crate::text::Line;
@@ -158,7 +158,7 @@ impl Signature {
 impl Figures {
     fn record(&self, line: &str, failure: &mut Failure) -> bool {
         let Some(captures) = self.pattern.captures(line) else { return false };
-        let text = |name: &str| captures.name(name).and_then(|group| str::from_utf8(group.as_bytes()).ok());
+        let text = |name: &str| line.get(captures.get_group_by_name(name)?.range());
         let unit = text("unit").and_then(|unit| size::unit(unit).ok()).map_or(1.0, |(_, bytes)| bytes);
         for name in &self.names {
             let Some((rest, number)) = text(name).and_then(|text| size::decimal(text).ok()) else { continue };
@@ -183,8 +183,8 @@ impl Figures {
 
 /// Whether the line deserves a closer look. Memory columns and the digits of a loss, which are on
 /// every line of some logs, do not count.
-pub fn has_stem(text: &str) -> bool {
-    by_shape!(text, |shape| has_any(&STEMS[0], shape) => bool) || has_any(&STEMS[1], text)
+pub fn has_stem(line: Shaped<'_>) -> bool {
+    by_shape!(line, |shape| has_any(&STEMS[0], shape) => bool) || has_any(&STEMS[1], line.text)
 }
 
 fn is_digit(c: char) -> bool {

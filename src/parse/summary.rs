@@ -10,8 +10,9 @@ use nom::multi::many_m_n;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
 
-use crate::parse::words::Stems;
+use crate::literal::Stems;
 use crate::report::{Summary, SummaryRow};
+use crate::shape::by_shape;
 use crate::size::size;
 use crate::text::{Line, Writer};
 
@@ -66,7 +67,7 @@ pub fn tables(lines: &[Line]) -> Vec<Table> {
     let mut open: Vec<(usize, usize)> = Vec::new();
     for (at, line) in lines.iter().enumerate() {
         open.retain(|&(_, latest)| at - latest <= PATIENCE);
-        if open.is_empty() && !OPENINGS.occur_in(&line.text) {
+        if open.is_empty() && !by_shape!(line, |shape| OPENINGS.occur_in(shape) => bool) {
             continue;
         }
         for item in items(&line.text) {

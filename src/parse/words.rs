@@ -1,8 +1,5 @@
 //! Small tools for free-form lines.
 
-use std::sync::OnceLock;
-
-use aho_corasick::packed::Searcher;
 use nom::combinator::fail;
 use nom::{IResult, Parser};
 
@@ -48,26 +45,6 @@ impl Lower {
 
     pub fn bytes(&self) -> &[u8] {
         &self.bytes[..self.len]
-    }
-}
-
-/// Literals that are sought in nearly every line, and so all in one pass.
-pub struct Stems {
-    stems: &'static [&'static str],
-    searcher: OnceLock<Option<Searcher>>,
-}
-
-impl Stems {
-    pub const fn new(stems: &'static [&'static str]) -> Self {
-        Self { stems, searcher: OnceLock::new() }
-    }
-
-    pub fn occur_in(&self, text: &str) -> bool {
-        match self.searcher.get_or_init(|| Searcher::new(self.stems)) {
-            Some(searcher) => searcher.find(text).is_some(),
-            // Processors without vector instructions have no packed searcher.
-            None => contains_any(text, self.stems),
-        }
     }
 }
 

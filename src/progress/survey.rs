@@ -84,7 +84,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             if is_before {
                 survey.positions.push(survey.history.position());
                 if is_printed && line.label == Label::Output {
-                    survey.readings.extend(readings(&line.text).into_iter().map(|reading| (at, reading)));
+                    survey.readings.extend(readings(line.into()).into_iter().map(|reading| (at, reading)));
                 }
             }
         }
@@ -132,7 +132,7 @@ fn statements(scene: &Scene<'_>, facts: &Facts) -> Vec<(usize, &'static Statemen
 }
 
 fn stated(statement: &Statement, line: &Line) -> Setting {
-    let group = statement.pattern.captures(&line.text).and_then(|groups| groups.get(1));
+    let group = statement.pattern.captures(&line.text).and_then(|groups| groups.get_group(1));
     let value = group.and_then(|group| line.text.get(group.range())).unwrap_or("true");
     Setting::new(statement.key, value, Origin::Log, &line.place)
 }
@@ -163,7 +163,7 @@ fn is_among_settings(lines: &[&Line], at: usize) -> bool {
         let text = line.text.trim();
         is_setting(text)
             && progress::tick(line).is_none()
-            && readings(text).is_empty()
+            && readings(text.into()).is_empty()
             && !text.contains("Error")
     })
 }

@@ -20,7 +20,7 @@ pub struct Judgement {
     pub questions: Vec<Question>,
 }
 
-/// How much of a judgement is wanted. Fixes and questions take longer than the ranking.
+/// How much of a judgement is wanted. Fixes, questions and the runners-up take longer than the ranking.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Depth {
     Causes,
@@ -81,7 +81,9 @@ fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence,
         judgement.next_step = stakes.next_step(&candidates, facts);
         judgement.questions = stakes.questions(judgement.next_step.as_ref());
     }
-    let candidates = usual::rounded_out(candidates, rules, facts, terms);
+    if depth == Depth::Advice {
+        candidates = usual::rounded_out(candidates, rules, facts, terms);
+    }
     let causes = candidates.into_iter().map(|found| match depth {
         Depth::Causes => without_fixes(found, facts),
         Depth::Advice => cause(found, editor, unguessed.as_ref(), &judgement.wont_help),

@@ -102,7 +102,7 @@ fn is_form_heading(line: &Line) -> bool {
 
 fn is_sentence(line: &Line) -> bool {
     let is_at_margin = !line.text.starts_with(' ') || is_first_person(line);
-    has_words(line) && is_at_margin && !is_raised(line) && may_be_written(line)
+    !has_signature(line) && has_words(line) && is_at_margin && !is_raised(line) && may_be_written(line)
 }
 
 /// Such a line is a person's, even if it is indented or shaped like a logger's line or a statement.
@@ -142,18 +142,23 @@ fn is_raised(line: &Line) -> bool {
         || line.text.contains("FATAL ERROR:")
 }
 
+/// A quotation mark, or the number of `cat -n`, is no program's signature, as `wandb:` is.
+fn has_signature(line: &Line) -> bool {
+    line.prefix.contains(char::is_alphabetic) || line.prefix.matches(char::is_numeric).count() > 4
+}
+
 fn may_be_written(line: &Line) -> bool {
+    if has_signature(line) {
+        return false;
+    }
     let text = line.text.trim();
     // "with batch 8 I get:" has the shape of a Python statement.
     let is_lead_in = text.ends_with(':')
         && (!text.contains(['(', '[']) || is_first_person(line))
         && !line.text.starts_with(' ');
-    // A quotation mark, or the number of `cat -n`, is no program's signature, as `wandb:` is.
-    let is_logged = line.prefix.contains(char::is_alphabetic)
-        || line.prefix.matches(char::is_numeric).count() > 4
-        || text.split_once(": ").is_some_and(|(name, _)| {
-            name.len() > 3 && name.chars().all(|c| c.is_ascii_lowercase()) && !is_first_person(line)
-        });
+    let is_logged = text.split_once(": ").is_some_and(|(name, _)| {
+        name.len() > 3 && name.chars().all(|c| c.is_ascii_lowercase()) && !is_first_person(line)
+    });
     // Code that was pasted without a fence may be too plain to be labelled. An item of a list may name a call.
     let is_item = text.starts_with("- ") || text.starts_with("* ");
     let is_call = text.split_once('(').is_some_and(|(name, _)| name.ends_with(char::is_alphanumeric));

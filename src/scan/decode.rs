@@ -4,7 +4,11 @@ use std::borrow::Cow;
 
 /// A small file, in UTF-8 or what its byte order mark announces, with its lines ended by `\n`.
 pub fn decode(bytes: &[u8]) -> String {
-    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
+    with_newlines(&encoding_rs::UTF_8.decode(bytes).0)
+}
+
+pub fn with_newlines(text: &str) -> String {
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
 }
 
 /// A line from the scanner, which has dealt with the mark.

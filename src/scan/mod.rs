@@ -20,7 +20,7 @@ mod unpack;
 mod zstd;
 
 pub use self::large::select::merge_notes;
-pub use decode::{decode, decode_line};
+pub use decode::{decode, decode_line, with_newlines};
 #[cfg(feature = "cli")]
 pub use large::select::Blocks;
 #[cfg(feature = "cli")]

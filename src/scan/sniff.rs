@@ -44,9 +44,9 @@ pub fn form(start: &[u8]) -> Form {
     let is_mostly_controls = || {
         // Terminals' own controls and runs of zeros are common in logs; the others are not.
         let is_odd = |byte: &u8| (1..=6).contains(byte) | (14..=26).contains(byte) | (28..=31).contains(byte);
-        // Sums that fit a byte are taken a vector at a time.
-        let count = |part: &[u8]| part.iter().map(|byte| u8::from(is_odd(byte))).sum::<u8>();
-        let odd: usize = start.chunks(128).map(|part| usize::from(count(part))).sum();
+        // This is checked a vector at a time.
+        let has_any = start.iter().fold(false, |any, &byte| any | (byte < 32) & (byte != b'\n'));
+        let odd = if has_any { start.iter().filter(|byte| is_odd(byte)).count() } else { 0 };
         odd >= 16 && odd * 25 > start.len() || start.len() < LENGTH && start.iter().all(|&byte| byte < 9)
     };
     match start {

@@ -271,7 +271,7 @@ impl Launch {
 
 impl Scheduler {
     fn read(&self, resource: &Statement, line: &Word) -> Option<Setting> {
-        let word = line.slice(resource.pattern.captures(&line.text)?.get(1)?.range());
+        let word = line.slice(resource.pattern.captures(&line.text)?.get_group(1)?.range());
         let mut value = word.text.to_uppercase();
         if resource.key.starts_with("ram") {
             if value.ends_with(|c: char| c.is_ascii_digit()) {

@@ -103,7 +103,9 @@ impl Code {
             is_default: contains_any(line, FALLS_BACK),
         };
         for line in text.lines().filter(|line| {
-            line.len() < 1000 && line.contains(['"', '\'']) && !line.trim_start().starts_with('#')
+            line.len() < 1000
+                && memchr::memchr2(b'"', b'\'', line.as_bytes()).is_some()
+                && !line.trim_start().starts_with('#')
         }) {
             let mut literals =
                 line.split(['"', '\'']).skip(1).step_by(2).filter(|literal| !literal.contains(' '));
@@ -121,7 +123,8 @@ impl Code {
                 );
             }
             if let Some(groups) = ALIAS.captures(line) {
-                let mut flags = [1, 2].map(|group| groups.get(group).map_or("", |flag| &line[flag.range()]));
+                let mut flags =
+                    [1, 2].map(|group| groups.get_group(group).map_or("", |flag| &line[flag.range()]));
                 flags.sort_by_key(|flag| flag.starts_with("--"));
                 self.aliases.push((flags[0].to_owned(), flags[1].to_owned()));
             }

@@ -7,11 +7,13 @@ use super::files::{Files, folder, parts};
 use crate::config::{File, Format, UNKNOWN};
 use crate::incident::Scene;
 use crate::libraries::LIBRARIES;
+use crate::literal::Stems;
 use crate::parse::traceback::Frame;
-use crate::parse::words::{Stems, contains_any};
+use crate::parse::words::contains_any;
 use crate::place::file_name;
 use crate::script::{self, Caller, Launch, Program};
 use crate::settings::Settings;
+use crate::shape::by_shape;
 use crate::site::Text;
 use crate::text::{Label, Line};
 
@@ -202,10 +204,9 @@ fn search(files: &Files<'_>, frames: &[Frame]) -> Vec<Launch> {
 /// The commands among a log's lines, each with the jobs that it starts.
 fn typed(files: &Files<'_>, scene: &Scene<'_>) -> Vec<(Range<usize>, Vec<Launch>)> {
     let (lines, mut found, mut tried) = (&scene.lines, Vec::<(Range<usize>, _)>::new(), 0);
-    let suspects = lines
-        .iter()
-        .enumerate()
-        .filter(|(_, line)| line.label != Label::Frame && COMMANDS.occur_in(&line.text));
+    let suspects = lines.iter().enumerate().filter(|(_, line)| {
+        line.label != Label::Frame && by_shape!(**line, |shape| COMMANDS.occur_in(shape) => bool)
+    });
     for (at, line) in suspects.take(MAX_SUSPECTS) {
         if tried == MAX_TYPED || found.last().is_some_and(|(last, _)| at < last.end) {
             continue;

@@ -20,7 +20,7 @@ use crate::parse::traceback::Frame;
 use crate::place::Place;
 use crate::report::{Holder, Phase};
 use crate::scan::pickle::dump::{Action, Dump, Event, Segment};
-use crate::text::{Label, Line};
+use crate::text::Line;
 
 /// How many readings of a trace are kept, to be drawn.
 const TIMELINE_POINTS: usize = 160;
@@ -185,15 +185,7 @@ impl<'a> Replay<'a> {
             frames: stacks::frames(self.dump, &self.dump.stacks[event.stack as usize], place),
             phase,
             pass,
-            line: Line {
-                text: String::new(),
-                place: place.clone(),
-                writer: Arc::default(),
-                label: Label::Output,
-                prefix: String::new(),
-                after_gap: false,
-                omitted_repeats: 0,
-            },
+            line: Line::new("", place.clone(), Arc::default()),
         }
     }
 

@@ -1,11 +1,11 @@
 //! Turns Python files, notebooks and a traceback's excerpts into listings.
 
+use std::rc::Rc;
 use std::sync::Arc;
 
 use ruff_python_ast::{PySourceType, Suite};
 
 use super::listing::{Listing, Origin};
-use super::logical;
 use super::repair::{self, Damage, Raw};
 use crate::parse::traceback::Frame;
 use crate::place::Place;
@@ -18,7 +18,7 @@ pub const MAX_CODE_BYTES: usize = 2 << 20;
 /// A listing with its syntax tree.
 pub struct Parsed {
     pub listing: Listing,
-    pub body: Suite,
+    pub body: Rc<Suite>,
 }
 
 impl Parsed {
@@ -26,7 +26,7 @@ impl Parsed {
     pub fn repaired(listing: Listing) -> Self {
         let body =
             ruff_python_parser::parse_unchecked_source(&listing.text, PySourceType::Python).into_suite();
-        Self { listing, body }
+        Self { listing, body: body.into() }
     }
 }
 
@@ -44,8 +44,8 @@ pub fn file(path: &str, text: &str, notes: &mut Vec<String>) -> Option<Parsed> {
     let (mut listing, mut damage) = (Listing::new(path.into(), Origin::File), Damage::default());
     let body = append(text, None, &mut listing, &mut damage);
     describe(path, &damage, notes);
-    Some(match body {
-        Some(body) => Parsed { listing, body },
+    Some(match body.map(Rc::new) {
+        Some(body) => Parsed { listing: Listing { intact: Some(body.clone()), ..listing }, body },
         None => Parsed::repaired(listing),
     })
 }
@@ -78,16 +78,16 @@ pub fn notebook(name: Arc<str>, cells: &[Cell], notes: &mut Vec<String>) -> Opti
 
 /// Appends `text` as it is and returns its tree or, if it is damaged, appends what can be saved.
 fn append(text: &str, cell: Option<u32>, listing: &mut Listing, damage: &mut Damage) -> Option<Suite> {
-    let (text, file) = (text.replace("\r\n", "\n").replace('\r', "\n"), listing.name.clone());
+    let (text, file) = (scan::with_newlines(text), listing.name.clone());
     let lines = (1..)
         .zip(text.lines())
         .map(|(line, text)| Raw { text, place: Place { file: file.clone(), cell, line } });
-    let module = logical::is_safe(&text).then(|| ruff_python_parser::parse_module(&text).ok()).flatten();
+    let module = super::parse(&text).ok();
     match module {
         Some(_) => lines.for_each(|raw| listing.push(raw.text, raw.place)),
         None => repair::salvage(&lines.collect::<Vec<_>>(), listing, damage),
     }
-    Some(module?.into_suite())
+    module
 }
 
 /// The lines that a traceback prints of one frame. They are cited at the frame's place in the log.

@@ -1,8 +1,10 @@
 //! Code ready for the parser, whose every line remembers where the user has it.
 
 use std::ops::RangeInclusive;
+use std::rc::Rc;
 use std::sync::Arc;
 
+use ruff_python_ast::Suite;
 use ruff_text_size::TextRange;
 
 use super::logical::Statement;
@@ -38,6 +40,8 @@ pub struct Listing {
     pub rows: Vec<Row>,
     /// For a notebook: each cell's number with the `N` of its `In [N]`.
     pub executions: Vec<(u32, u32)>,
+    /// The syntax tree, if `text` is a valid file as its writer left it.
+    pub intact: Option<Rc<Suite>>,
 }
 
 #[derive(Debug)]
@@ -59,7 +63,7 @@ impl Listing {
 
     pub fn new(name: Arc<str>, origin: Origin) -> Self {
         let (text, rows, executions) = Default::default();
-        Self { name, origin, is_imported: false, is_stale: false, text, rows, executions }
+        Self { name, origin, is_imported: false, is_stale: false, text, rows, executions, intact: None }
     }
 
     pub fn push(&mut self, line: &str, place: Place) {
@@ -107,11 +111,9 @@ impl Listing {
     pub fn code(&self) -> impl Iterator<Item = (&str, &Place)> {
         let mut statement = Statement::default();
         self.rows.iter().enumerate().filter_map(move |(index, row)| {
-            let in_string = statement.in_string();
-            let code = statement.feed(self.line(index)).trim();
-            if statement.is_complete() {
-                statement = Statement::default();
-            }
+            let (in_string, line) = (statement.in_string(), self.line(index));
+            let is_all_code = !in_string && memchr::memchr3(b'#', b'"', b'\'', line.as_bytes()).is_none();
+            let code = if is_all_code { line } else { statement.feed(line) }.trim();
             (!in_string && !row.is_filler && !code.is_empty()).then_some((code, &row.place))
         })
     }

@@ -1,13 +1,21 @@
 //! Finds where a Python statement ends and how deep its tree can be, without parsing it.
 
+use crate::parse::words::is_word_byte;
+
 /// Parsing, walking and dropping a tree all recurse, and a browser's stack is small.
 const MAX_DEPTH: u32 = 300;
 /// A bracket takes several of the parser's stack frames.
 const BRACKET_DEPTH: u32 = 4;
 /// Deeper blocks are read as part of the one around them.
 pub const MAX_BLOCKS: usize = 40;
-const OPERATORS: &[u8] = b".+-*/%@&|^~<>";
-const OPERATOR_WORDS: &[&[u8]] = &[b"not", b"if", b"await", b"yield", b"and", b"or", b"for", b"async"];
+
+fn is_operator(byte: u8) -> bool {
+    matches!(byte, b'.' | b'+' | b'-' | b'*' | b'/' | b'%' | b'@' | b'&' | b'|' | b'^' | b'~' | b'<' | b'>')
+}
+
+fn is_operator_word(word: &[u8]) -> bool {
+    matches!(word, b"not" | b"if" | b"await" | b"yield" | b"and" | b"or" | b"for" | b"async")
+}
 
 /// Takes the physical lines of one statement.
 #[derive(Debug, Default)]
@@ -45,10 +53,15 @@ impl Statement {
     pub fn feed<'t>(&mut self, line: &'t str) -> &'t str {
         let bytes = line.as_bytes();
         let mut at = 0;
-        while at < bytes.len() && (self.quote.is_some() || bytes[at] != b'#') {
-            at += match self.quote {
-                Some(quote) => self.string_step(quote, &bytes[at..]),
-                None => self.code_step(&bytes[at..]),
+        while at < bytes.len() {
+            at += match (self.quote, bytes[at]) {
+                (Some(quote), _) => self.string_step(quote, &bytes[at..]),
+                (None, b'#') => break,
+                (None, b' ' | b'=' | b':') => {
+                    at += 1;
+                    continue;
+                }
+                (None, _) => self.code_step(&bytes[at..]),
             };
             self.too_deep |= self.depth + self.quote.map_or(0, |quote| quote.field_depth) > MAX_DEPTH;
         }
@@ -69,12 +82,11 @@ impl Statement {
     }
 
     fn code_step(&mut self, rest: &[u8]) -> usize {
-        let word =
-            &rest[..rest.iter().take_while(|byte| byte.is_ascii_alphanumeric() || **byte == b'_').count()];
+        let word = &rest[..rest.iter().position(|&byte| !is_word_byte(byte)).unwrap_or(rest.len())];
         if let Some(&mark @ (b'"' | b'\'')) = rest.get(word.len()) {
             let triple = rest[word.len()..].starts_with(&[mark; 3]);
             let formatted = word.len() <= 2 && word.iter().any(|letter| b"fFtT".contains(letter));
-            self.depth += u32::from(OPERATOR_WORDS.contains(&word));
+            self.depth += u32::from(is_operator_word(word));
             self.quote = Some(Quote { mark, triple, formatted, open_fields: 0, field_depth: 0 });
             return word.len() + if triple { 3 } else { 1 };
         }
@@ -83,7 +95,7 @@ impl Statement {
                 self.lambdas += 1;
                 self.depth += 1;
             }
-            _ if !word.is_empty() => self.depth += u32::from(OPERATOR_WORDS.contains(&word)),
+            _ if !word.is_empty() => self.depth += u32::from(is_operator_word(word)),
             b'(' => self.enter(b')'),
             b'[' => self.enter(b']'),
             b'{' => self.enter(b'}'),
@@ -99,7 +111,7 @@ impl Statement {
                 });
                 self.depth = base + self.lambdas;
             }
-            byte => self.depth += u32::from(OPERATORS.contains(&byte)),
+            byte => self.depth += u32::from(is_operator(byte)),
         }
         word.len().max(1)
     }
@@ -128,7 +140,7 @@ impl Statement {
             _ if quote.open_fields == 0 => {}
             b'}' => quote.open_fields -= 1,
             b'(' | b'[' => quote.field_depth += BRACKET_DEPTH,
-            byte => quote.field_depth += u32::from(byte == b' ' || OPERATORS.contains(&byte)),
+            byte => quote.field_depth += u32::from(byte == b' ' || is_operator(byte)),
         }
         self.quote = Some(quote);
         1
@@ -150,12 +162,12 @@ pub fn is_safe(text: &str) -> bool {
             blocks.truncate(blocks.partition_point(|outer| *outer < width));
             blocks.push(width);
         }
-        statement.feed(line);
+        statement.feed(code);
         if statement.too_deep || statement.broken || blocks.len() > MAX_BLOCKS {
             return false;
         }
         if statement.is_complete() {
-            statement = Statement::default();
+            (statement.depth, statement.lambdas) = (0, 0);
         }
     }
     statement.is_complete()

@@ -1,6 +1,14 @@
 //! What people mean by the names that they choose. Used only where the code does not show what a value is.
 
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+
 use super::record::Split;
+use crate::{literal, shape};
+
+const LONGEST_NAME: usize = 80;
 
 // Each list is one string of words between spaces.
 const TRAINING: &str = "train training trn fit";
@@ -36,16 +44,29 @@ pub fn among(word: &str, list: &str) -> bool {
 
 /// Whether `text` holds any of the pieces in a list.
 pub fn mentions(text: &str, list: &str) -> bool {
-    list.split(' ').any(|piece| text.contains(piece))
+    list.split_ascii_whitespace().any(|piece| literal::contains(text, piece))
 }
 
 /// The lower-case words of the last part of a dotted name: `self.valLoader2` gives `val` and `loader`.
-struct Words(String);
+struct Words(Rc<str>);
 
 fn words(name: &str) -> Words {
+    thread_local!(static KNOWN: RefCell<FxHashMap<String, Rc<str>>> = RefCell::default());
     let name = last(name);
-    let (mut text, mut start, mut previous) = (String::with_capacity(name.len().min(80) + 8), 0, '_');
-    for letter in name.chars().take(80).chain(['_']) {
+    let name = &name[..name.floor_char_boundary(LONGEST_NAME)];
+    // Each question about a name asks for its words, and a loop asks again.
+    Words(KNOWN.with_borrow_mut(|known| {
+        known.get(name).cloned().unwrap_or_else(|| {
+            let words = Rc::<str>::from(spaced(name));
+            shape::remember(known, name.to_owned(), words.clone());
+            words
+        })
+    }))
+}
+
+fn spaced(name: &str) -> String {
+    let (mut text, mut start, mut previous) = (String::new(), 0, '_');
+    for letter in name.chars().chain(['_']) {
         let ends_word = !letter.is_alphabetic() || previous.is_lowercase() && letter.is_uppercase();
         if ends_word && start < text.len() {
             if let Some(seam) = seam(&text[start..]) {
@@ -57,7 +78,7 @@ fn words(name: &str) -> Words {
         text.extend(letter.is_alphabetic().then(|| letter.to_ascii_lowercase()));
         previous = letter;
     }
-    Words(text)
+    text
 }
 
 impl Words {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::fact::Lines;
 use crate::place::Place;
 use crate::scan::Cell;
+use crate::shape::{Shape, Shaped};
 
 /// One input, cleaned.
 #[derive(Debug, Clone, Default)]
@@ -38,6 +39,8 @@ pub struct Line {
     pub after_gap: bool,
     /// For a failure's line in a large input: how many more like it were counted but not kept.
     pub omitted_repeats: u64,
+    /// Known once the prefixes are gone. From then on, `text` is changed only through `edit`.
+    pub(super) shape: Option<Shape>,
 }
 
 /// What a line of a log is.
@@ -80,26 +83,38 @@ impl Hash for Writer {
 impl Line {
     /// Lines joined for searching, so that each literal is sought once and not once a line.
     pub fn searchable<'a>(lines: impl IntoIterator<Item = &'a Self>) -> Lines {
-        Lines::new(lines.into_iter().map(|line| (&line.text, &line.place)))
+        Lines::shaped(lines.into_iter().map(|line| (line.into(), &line.place)))
     }
 
-    /// Another line from the same place and writer.
-    pub(super) fn sibling(&self, text: &str) -> Self {
+    pub fn new(text: &str, place: Place, writer: Arc<Writer>) -> Self {
         Self {
             text: text.to_owned(),
-            place: self.place.clone(),
-            writer: self.writer.clone(),
+            place,
+            writer,
             prefix: String::new(),
             label: Label::Output,
             after_gap: false,
             omitted_repeats: 0,
+            shape: None,
         }
+    }
+
+    /// Another line from the same place and writer.
+    pub fn sibling(&self, text: &str) -> Self {
+        Self::new(text, self.place.clone(), self.writer.clone())
+    }
+
+    pub(super) fn edit(&mut self) -> &mut String {
+        self.shape = None;
+        &mut self.text
     }
 
     /// Moves the first `length` bytes of the text to the prefix.
     pub(super) fn strip(&mut self, length: usize) {
-        self.prefix.push_str(&self.text[..length]);
-        self.text.drain(..length);
+        if length > 0 {
+            self.prefix.push_str(&self.text[..length]);
+            self.edit().drain(..length);
+        }
     }
 
     /// Appends the text of a line that continues this one.
@@ -108,7 +123,12 @@ impl Line {
         if omitted_repeats > 0 && !crate::scan::mentions_failure(self.text.as_bytes()) {
             self.omitted_repeats = omitted_repeats;
         }
-        self.text.push_str(glue);
-        self.text.push_str(text);
+        self.edit().extend([glue, text]);
+    }
+}
+
+impl<'t> From<&'t Line> for Shaped<'t> {
+    fn from(line: &'t Line) -> Self {
+        Self { text: &line.text, shape: line.shape.or_else(|| Shape::of(&line.text)) }
     }
 }

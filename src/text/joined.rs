@@ -23,7 +23,7 @@ pub fn separate(mut lines: Vec<Line>, writers: &mut Writers) -> Vec<Line> {
     let mut room = MAX_LINES.saturating_sub(lines.len());
     let mut added: Vec<(usize, Vec<Line>)> = Vec::new();
     for (index, line) in lines.iter_mut().enumerate() {
-        if by_shape!(&line.text, |shape| cuts(shape).is_empty() => bool) {
+        if by_shape!(&*line, |shape| cuts(shape).is_empty() => bool) {
             continue;
         }
         let mut cuts = cuts(&line.text);
@@ -40,7 +40,7 @@ pub fn separate(mut lines: Vec<Line>, writers: &mut Writers) -> Vec<Line> {
             parts.push(part);
         }
         parts.retain(|part| !part.text.trim().is_empty());
-        line.text.truncate(first);
+        line.edit().truncate(first);
         if line.omitted_repeats > 0
             && let Some(part) =
                 parts.iter_mut().rev().find(|part| crate::scan::mentions_failure(part.text.as_bytes()))

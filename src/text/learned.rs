@@ -93,7 +93,7 @@ pub fn strip(lines: &mut [Line], writers: &mut Writers) {
     for prefix in local.into_iter().take(4) {
         let has_it = |line: &Line| prefix.shape.after(&line.text).is_some();
         for run in lines.chunk_by_mut(|one, next| has_it(one) && has_it(next)) {
-            if run.len() > 1 && run.iter().any(|line| anchor(&line.text).is_some()) {
+            if run.len() > 1 && run.iter().any(|line| anchor(line).is_some()) {
                 run.iter_mut().for_each(|line| _ = apply(line, prefix));
             }
         }
@@ -103,9 +103,9 @@ pub fn strip(lines: &mut [Line], writers: &mut Writers) {
 /// What stands before the margin, on a line whose margin is known, and whether the line proves it.
 ///
 /// A traceback's header proves nothing, since it often follows a progress bar or a logger's message.
-fn anchor(text: &str) -> Option<(&str, bool)> {
+fn anchor(line: &Line) -> Option<(&str, bool)> {
     let measure = |shape: &str| find_anchor(shape).map(|(lead, proves)| (lead.len(), proves));
-    by_shape!(text, measure => Option<(usize, bool)>).map(|(length, proves)| (&text[..length], proves))
+    by_shape!(line, measure => Option<(usize, bool)>).map(|(length, proves)| (&line.text[..length], proves))
 }
 
 fn find_anchor(text: &str) -> Option<(&str, bool)> {
@@ -146,7 +146,7 @@ fn from_anchors(lines: &[Line]) -> Vec<Prefix> {
     }
     let mut shapes: HashMap<Shape, Seen> = HashMap::new();
     for (index, line) in lines.iter().enumerate() {
-        let Some((lead, proves)) = anchor(&line.text) else { continue };
+        let Some((lead, proves)) = anchor(line) else { continue };
         let shape = Shape::of(lead);
         if shapes.len() >= MAX_SHAPES && !shapes.contains_key(&shape) {
             continue;

@@ -2,6 +2,8 @@
 //!
 //! Such a margin says nothing about a line. It goes before all else, so that what is left is the log as it was.
 
+use encoding_rs::Encoding;
+
 use super::{after_digits, before, indentation, logger, number, prefix};
 use crate::literal;
 use crate::scan::mentions_failure;
@@ -24,20 +26,26 @@ struct Row<'t> {
 
 impl<'t> Row<'t> {
     fn of(whole: &'t [u8]) -> Self {
-        let head = whole[..whole.len().min(HEAD_BYTES)].utf8_chunks().next();
-        let head = head.map_or("", |chunk| chunk.valid()).trim_end_matches('\r');
+        let head = &whole[..whole.len().min(HEAD_BYTES)];
+        let head = str::from_utf8(&head[..Encoding::utf8_valid_up_to(head)])
+            .unwrap_or_default()
+            .trim_end_matches('\r');
         Self { whole, head, rest: head }
     }
 }
 
 /// The width of each line's margin; empty if there is none.
 pub fn widths(text: &[u8], line_end: u8) -> Vec<usize> {
-    let rows = || text.split(|&byte| byte == line_end).map(Row::of);
+    let lines = || {
+        let (ends, mut start) = (memchr::memchr_iter(line_end, text).chain([text.len()]), 0);
+        ends.map(move |end| &text[std::mem::replace(&mut start, end + 1)..end])
+    };
     let has_margin = |row: Row<'_>| numbering(row.head).is_some() || after_stamp(row.head).is_some();
-    if !rows().take(if text.len() > SEARCHED_BYTES { 1 } else { usize::MAX }).any(has_margin) {
+    let tried = lines().filter(|line| !line.trim_ascii().is_empty()).step_by(MIN_LINES);
+    if !tried.take(if text.len() > SEARCHED_BYTES { 1 } else { usize::MAX }).map(Row::of).any(has_margin) {
         return Vec::new();
     }
-    let mut rows = Vec::from_iter(rows());
+    let mut rows = Vec::from_iter(lines().map(Row::of));
     for _ in 0..MAX_LAYERS {
         if !(strip_stamps(&mut rows) || strip_numbers(&mut rows)) {
             break;

@@ -26,6 +26,7 @@ pub use terminal::redraws;
 
 pub use crate::scan::Cell;
 use crate::scan::Scanned;
+use crate::shape::Shape;
 
 pub fn clean(scanned: Scanned) -> Document {
     let Scanned { name, pieces, cells, cell_starts, mut notes, .. } = scanned;
@@ -49,7 +50,11 @@ pub fn clean(scanned: Scanned) -> Document {
     wrap::rejoin(&mut lines);
     prefix::forget_common(&mut lines);
     for line in &mut lines {
-        line.text.truncate(line.text.trim_end().len());
+        let length = line.text.trim_end().len();
+        if length < line.text.len() {
+            line.edit().truncate(length);
+        }
+        line.shape = line.shape.or_else(|| Shape::of(&line.text));
     }
     lines.shrink_to_fit();
     Document { name, lines, probe_lines, cells, notes }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Line, TRACEBACK, Writer, after_digits, before, indentation, logger, number, split_within};
-use crate::shape::by_shape;
+use crate::shape::{Shaped, by_shape};
 
 /// Real stacks are at most CI, container, launcher, rank and logger.
 const MAX_STACK: usize = 8;
@@ -55,17 +55,30 @@ pub fn strip_known(lines: &mut Vec<Line>, writers: &mut Writers) {
 
 /// Strips a stack of prefixes from one line.
 pub fn strip(line: &mut Line, writers: &mut Writers) {
-    let mut writer = Writer::default();
-    let mut rest = line.text.as_str();
+    let (mut writer, mut rest, mut shape) = (Writer::default(), line.text.as_str(), None);
     for depth in 0..MAX_STACK {
         // Some stampers pad with a second space; any more is indentation.
-        let padded = rest.strip_prefix(' ').filter(|_| depth > 0);
-        match after_prefix(rest, &mut writer).or_else(|| after_prefix(padded?, &mut writer)) {
-            Some(after) => rest = after,
-            None => break,
+        let text = rest.strip_prefix(' ').filter(|_| depth > 0).unwrap_or(rest);
+        if text.is_empty() || text.starts_with([' ', '\t']) {
+            break;
         }
+        rest = match after_mark(text, &mut writer) {
+            Some(after) => after,
+            None => {
+                let shaped = Shaped::from(text);
+                match by_shape!(shaped, measure_header => Option<(usize, bool)>) {
+                    Some((_, true)) if let Some(after) = after_header(text, &mut writer) => after,
+                    Some((length, false)) => &text[length..],
+                    _ => {
+                        shape = shaped.shape.filter(|_| text.len() == rest.len());
+                        break;
+                    }
+                }
+            }
+        };
     }
     line.strip(line.text.len() - rest.len());
+    line.shape = shape;
     name_writer(line, writer, writers);
 }
 
@@ -83,9 +96,9 @@ pub fn name_writer(line: &mut Line, inner: Writer, writers: &mut Writers) {
     }
 }
 
-fn after_prefix<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
-    let special = match text.bytes().next()? {
-        b' ' | b'\t' => return None,
+/// The prefixes that their first character gives away.
+fn after_mark<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
+    match text.bytes().next()? {
         b'[' => after_tag(text, writer),
         b'(' => after_actor(text, writer),
         b'#' => text.strip_prefix("##[error]").or_else(|| text.strip_prefix("##[warning]")),
@@ -94,11 +107,7 @@ fn after_prefix<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
             .strip_prefix("E ")
             .filter(|rest| rest.starts_with("  ") && !rest.trim_start().starts_with('=')),
         _ => None,
-    };
-    special.or_else(|| match by_shape!(text, measure_header => Option<(usize, bool)>)? {
-        (_, true) => after_header(text, writer),
-        (length, false) => Some(&text[length..]),
-    })
+    }
 }
 
 /// The length of a header, and whether it names the writer.
@@ -113,7 +122,7 @@ pub fn header_length(text: &str) -> usize {
     by_shape!(text, measure_header => Option<(usize, bool)>).map_or(0, |(length, _)| length)
 }
 
-/// The prefixes that their first character does not give away.
+/// All other prefixes.
 fn after_header<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
     after_stamp(text, writer)
         .or_else(|| logger::after_header(text))

@@ -15,11 +15,11 @@ pub fn unbox(lines: &mut Vec<Line>) {
         let width = || text.chars().count();
         let mut parts = 0;
         if text.starts_with(['╭', '┌', '+']) && text.contains(TRACEBACK) && text.contains(['─', '-']) {
-            lines[index].text = format!("{TRACEBACK}:");
+            *lines[index].edit() = format!("{TRACEBACK}:");
             in_box = true;
         } else if in_box && (text.starts_with(['╰', '└']) || text.starts_with("+---")) {
             let width = width();
-            lines[index].text.clear();
+            lines[index].edit().clear();
             merged.push(index);
             in_box = false;
             index += 1;
@@ -27,10 +27,10 @@ pub fn unbox(lines: &mut Vec<Line>) {
         } else if let Some(inside) = inside(text).filter(|_| in_box || has_lost_its_top(&lines[index..])) {
             in_box = true;
             if starts_with_number(inside) {
-                lines[index].text = inside.replace('│', " ");
+                *lines[index].edit() = inside.replace('│', " ");
             } else {
                 let width = width();
-                lines[index].text = inside.to_owned();
+                *lines[index].edit() = inside.to_owned();
                 parts = join_frame(&mut lines[index..], width.saturating_sub(4));
             }
         } else if in_box && (text.starts_with('|') || super::starts_with_exception(text)) {

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::prefix::Writers;
-use super::{Label, Line, Writer, escaped, margin, markup, record, terminal};
+use super::{Line, Writer, escaped, margin, markup, record, terminal};
+use crate::literal::Stems;
 use crate::place::Place;
 use crate::scan::{self, CellStart, Piece};
 
@@ -63,6 +64,14 @@ pub fn lines(
     (out.lines, out.overflowed)
 }
 
+/// Whether nothing is spelled out, marked up or redrawn in it. One search tells, where each step would make several.
+fn is_ordinary(raw: &str) -> bool {
+    static SIGNS: Stems = Stems::new(&["](", "0m", "9m"]);
+    terminal::consists_of(raw, |byte| {
+        br"\#^<&*`".iter().fold(terminal::is_plain(byte), |is, mark| is & (byte != *mark))
+    }) && !SIGNS.occur_in(raw)
+}
+
 struct Output {
     lines: Vec<Line>,
     place: Place,
@@ -79,6 +88,10 @@ impl Output {
     }
 
     fn add(&mut self, raw: &str) {
+        if is_ordinary(raw) { self.push(raw) } else { self.restore(raw) }
+    }
+
+    fn restore(&mut self, raw: &str) {
         let unescaped = escaped::restore(raw);
         let (whole, mut start) = (markup::restore(&unescaped), 0);
         for end in memchr::memchr_iter(b'\n', whole.as_bytes()).chain([whole.len()]) {
@@ -96,15 +109,8 @@ impl Output {
             }
             self.lines.reserve_exact(MAX_LINES + RESERVE - self.lines.len());
         }
-        self.lines.push(Line {
-            text: text.to_owned(),
-            place: self.place.clone(),
-            writer: self.writer.clone(),
-            prefix: String::new(),
-            label: Label::Output,
-            after_gap: std::mem::take(&mut self.after_gap),
-            omitted_repeats: 0,
-        });
+        let line = Line::new(text, self.place.clone(), self.writer.clone());
+        self.lines.push(Line { after_gap: std::mem::take(&mut self.after_gap), ..line });
     }
 
     /// Gives uncounted repeats to the last line about a failure among those from `first` on.
@@ -112,6 +118,28 @@ impl Output {
         let mut lines = self.lines[first..].iter_mut().rev();
         if let Some(line) = lines.find(|line| scan::mentions_failure(line.text.as_bytes())) {
             line.omitted_repeats += count;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 2000, rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn no_step_changes_an_ordinary_line(
+            raw in r"([ -~]|\[0m|\[39;49m|\[a\]\(http://b\)|#012|<b>|&lt;|\^M|\*\*|Error|```){0,5}",
+        ) {
+            let place = Place { file: "log".into(), cell: None, line: 1 };
+            let mut out = Output { lines: Vec::new(), place, writer: Arc::default(), after_gap: false, overflowed: false };
+            out.restore(&raw);
+            prop_assert!(!is_ordinary(&raw) || out.lines.iter().map(|line| &line.text).eq([&raw]));
         }
     }
 }

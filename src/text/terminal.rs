@@ -7,7 +7,7 @@ use anstyle_parse::{DefaultCharAccumulator, Params, Parser, Perform};
 /// Calls `emit` with each state that one line of the file shows, and at least once.
 pub fn redraws(raw: &str, emit: &mut dyn FnMut(&str)) {
     let raw = raw.trim_end_matches('\r');
-    if is_plain(raw.as_bytes()) {
+    if consists_of(raw, is_plain) {
         return emit(raw);
     }
     let mut screen = Screen { text: String::new(), emitted: false, in_sequence: false, emit };
@@ -21,11 +21,15 @@ pub fn redraws(raw: &str, emit: &mut dyn FnMut(&str)) {
     }
 }
 
+pub fn is_plain(byte: u8) -> bool {
+    (b' '..=b'~').contains(&byte) | (byte == b'\t')
+}
+
 /// Whole vectors, of which the last overlaps, are checked several times faster than single bytes.
-fn is_plain(text: &[u8]) -> bool {
-    let all = |part: &[u8]| {
-        part.iter().fold(true, |plain, &byte| plain & ((b' '..=b'~').contains(&byte) | (byte == b'\t')))
-    };
+#[inline]
+pub fn consists_of(text: &str, is_wanted: impl Fn(u8) -> bool) -> bool {
+    let all = |part: &[u8]| part.iter().fold(true, |all, &byte| all & is_wanted(byte));
+    let text = text.as_bytes();
     let Some(last) = text.last_chunk::<32>() else { return all(text) };
     all(last) && text.as_chunks::<32>().0.iter().all(|part| all(part))
 }

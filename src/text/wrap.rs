@@ -5,6 +5,7 @@
 //! other lines of just that width are then rejoined too.
 
 use super::{Line, TRACEBACK, after_digits, starts_with_exception};
+use crate::shape::by_shape;
 
 /// The words of allocators' messages, in lower case and in order.
 const WORDS: &[&str] = &[
@@ -257,6 +258,9 @@ fn join_full_lines(lines: &mut [Line], widths: &[usize]) -> usize {
 /// Joins the rest of an allocator's message to its first line. Gives the number of lines taken.
 fn join_message(lines: &mut [Line], widths: &mut Vec<usize>) -> usize {
     let [first, rest @ ..] = lines else { return 0 };
+    if !by_shape!(&*first, may_open_message => bool) {
+        return 0;
+    }
     let (mut used, mut taken) = (None, 0);
     for (index, next) in rest.iter().enumerate().take(MAX_PARTS) {
         // Some pastes have a blank line after every line.
@@ -293,6 +297,11 @@ fn opens_message(text: &str, next: &str) -> bool {
     let own = squeezed(text);
     let both = own.clone() + &squeezed(&next[..next.floor_char_boundary(40)]);
     OPENINGS.iter().any(|opening| both.find(opening).is_some_and(|at| at < own.len()))
+}
+
+fn may_open_message(text: &str) -> bool {
+    let own = squeezed(without_source(text.trim_end()));
+    OPENINGS.iter().any(|it| own.contains(it) || (1..it.len()).any(|cut| own.ends_with(&it[..cut])))
 }
 
 fn repeats_message(text: &str, next: &str) -> bool {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::baseline::Baseline;
 use super::load;
 use super::report::{CauseCount, Group, Novelty};
-use crate::report::{Confidence, Incident, Outcome};
+use crate::report::{Confidence, Incident};
 
 /// The result does not depend on the order in which jobs are added.
 #[derive(Default)]
@@ -67,7 +67,7 @@ impl Groups {
             groups.extend(join(shares, status));
         }
         groups.sort_by_key(|group| {
-            (group.status != Some(Novelty::New), !ended_job(&group.example), Reverse(group.count))
+            (group.status != Some(Novelty::New), !group.example.ended_job(), Reverse(group.count))
         });
         let present = groups.iter().map(|group| &*group.fingerprint);
         let gone = baseline.map(|baseline| baseline.gone(present)).unwrap_or_default().into_iter();
@@ -80,19 +80,15 @@ fn first_cause(incident: &Incident) -> Option<String> {
     incident.causes.first().map(|cause| cause.id.clone())
 }
 
-fn ended_job(incident: &Incident) -> bool {
-    incident.outcome != Outcome::Survived
-}
-
 /// How well an incident serves as an example.
 fn worth(incident: &Incident) -> (bool, Option<Confidence>) {
-    (ended_job(incident), incident.causes.first().map(|cause| cause.confidence))
+    (incident.ended_job(), incident.causes.first().map(|cause| cause.confidence))
 }
 
 fn join(shares: BTreeMap<Option<String>, Share>, status: Option<Novelty>) -> Option<Group> {
     let mut shares: Vec<_> = shares.into_iter().collect();
     shares.sort_by_key(|(_, share)| {
-        Reverse((ended_job(&share.example), share.jobs.len(), worth(&share.example)))
+        Reverse((share.example.ended_job(), share.jobs.len(), worth(&share.example)))
     });
     let mut shares = shares.into_iter();
     let (_, Share { mut jobs, example_job, example }) = shares.next()?;
@@ -128,6 +124,7 @@ fn group(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::report::Outcome;
     use crate::report::Cause;
 
     fn incident(fingerprint: &str, cause: &str, confidence: Confidence, outcome: Outcome) -> Incident {

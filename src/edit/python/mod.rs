@@ -1,4 +1,4 @@
-//! The user's Python files as they are written, parsed again when an edit needs their structure.
+//! The user's Python files as they are written, for the edits that need their structure.
 
 mod accumulate;
 mod attention;
@@ -7,9 +7,12 @@ mod changes;
 mod whole_set;
 
 use std::cell::OnceCell;
+use std::ops::Range;
+use std::rc::Rc;
 use std::sync::Arc;
 
-use ruff_python_ast::visitor::{Visitor, walk_expr, walk_stmt};
+use ruff_python_ast::statement_visitor::{self, StatementVisitor};
+use ruff_python_ast::visitor::{Visitor, walk_expr};
 use ruff_python_ast::{Expr, Stmt, Suite};
 use ruff_text_size::Ranged;
 
@@ -26,7 +29,7 @@ pub struct Modules<'a> {
 
 pub struct Module {
     text: Arc<Text>,
-    body: Suite,
+    body: Rc<Suite>,
     /// For each of the listing's rows, where its code starts in `text`.
     starts: Vec<usize>,
 }
@@ -41,8 +44,8 @@ impl<'a> Modules<'a> {
         module.as_ref().map_err(Obstacle::clone)
     }
 
-    pub fn holds(&self, text: &Arc<Text>) -> bool {
-        self.parsed.iter().filter_map(OnceCell::get).flatten().any(|module| Arc::ptr_eq(&module.text, text))
+    pub fn with_text(&self, text: &Arc<Text>) -> Option<&Module> {
+        self.parsed.iter().filter_map(OnceCell::get).flatten().find(|module| Arc::ptr_eq(&module.text, text))
     }
 
     pub fn site(&self, span: Span) -> Result<Site, Obstacle> {
@@ -87,8 +90,17 @@ impl Module {
                 places.push(row.place.clone());
             }
         }
-        let body = source::parse(&content).map_err(|_| format!("{name} is not valid Python as a whole"))?;
+        let body = listing.intact.clone().or_else(|| source::parse(&content).ok().map(Rc::new));
+        let body = body.ok_or_else(|| format!("{name} is not valid Python as a whole"))?;
         Ok(Self { text: Text::placed(name.clone(), content, places), body, starts })
+    }
+
+    /// The statements at the top level that a range touches, in whole lines. No change within them can break the others.
+    pub fn around(&self, range: Range<usize>) -> Range<usize> {
+        let starts = self.body.iter().map(|it| usize::from(it.start()));
+        let mut starts = starts.filter(|&start| self.text.line_at(start).start == start);
+        let start = starts.clone().rfind(|&start| start <= range.start).unwrap_or(0);
+        start..starts.find(|&start| start > range.end).unwrap_or(self.text.content.len())
     }
 
     fn source(&self, node: impl Ranged) -> &str {
@@ -96,9 +108,9 @@ impl Module {
     }
 
     fn statements(&self) -> Vec<&Stmt> {
-        let mut nodes = Nodes::default();
-        nodes.visit_body(&self.body);
-        nodes.statements
+        let mut all = Statements(Vec::new());
+        statement_visitor::walk_body(&mut all, &self.body);
+        all.0
     }
 
     /// Puts neighbouring statements under a header, if each has its lines to itself.
@@ -160,26 +172,26 @@ fn holds(node: impl Ranged, offset: usize) -> bool {
 }
 
 fn expressions(statement: &Stmt) -> Vec<&Expr> {
-    let mut nodes = Nodes::default();
-    nodes.visit_stmt(statement);
-    nodes.expressions
+    let mut all = Expressions(Vec::new());
+    all.visit_stmt(statement);
+    all.0
 }
 
-/// All that a tree holds, the outer before the inner.
-#[derive(Default)]
-struct Nodes<'m> {
-    statements: Vec<&'m Stmt>,
-    expressions: Vec<&'m Expr>,
-}
+/// The outer come before the inner, here and in `Expressions`.
+struct Statements<'m>(Vec<&'m Stmt>);
 
-impl<'m> Visitor<'m> for Nodes<'m> {
+impl<'m> StatementVisitor<'m> for Statements<'m> {
     fn visit_stmt(&mut self, statement: &'m Stmt) {
-        self.statements.push(statement);
-        walk_stmt(self, statement);
+        self.0.push(statement);
+        statement_visitor::walk_stmt(self, statement);
     }
+}
 
+struct Expressions<'m>(Vec<&'m Expr>);
+
+impl<'m> Visitor<'m> for Expressions<'m> {
     fn visit_expr(&mut self, expression: &'m Expr) {
-        self.expressions.push(expression);
+        self.0.push(expression);
         walk_expr(self, expression);
     }
 }

@@ -4,60 +4,134 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use super::{Expr, Function, Operator};
-use crate::fact::{Cite, Fact, Facts, Value};
+use crate::fact::{Cite, Facts, Value};
+use crate::place::Place;
 use crate::size;
 
-pub(super) fn evaluate(expr: &Expr, facts: &Facts) -> Option<Fact> {
-    let eval = |expr| evaluate(expr, facts);
-    // Most conditions test a named text, which need not be copied for that.
-    let tested = |expr: &Expr| match expr {
-        Expr::Name(name) => facts.get(name).map(Cow::Borrowed),
-        _ => evaluate(expr, facts).map(Cow::Owned),
-    };
-    match expr {
-        Expr::Literal(value) => Some(uncited(value.clone())),
-        Expr::Name(name) => facts.get(name).cloned(),
-        Expr::Not(inner) => eval(inner).map(|fact| Fact { value: Value::Flag(!fact.holds()), ..fact }),
-        Expr::Matches(subject, pattern) => {
-            let fact = tested(subject)?;
-            match &fact.value {
-                Value::Text(text) => Some(following(Value::Flag(pattern.is_match(text)), fact)),
-                Value::Lines(lines) => {
-                    let found = lines.find(pattern);
-                    Some(Fact {
-                        value: Value::Flag(found.is_some()),
-                        cites: Vec::from_iter(found.map(Cite::from)),
-                    })
-                }
-                _ => None,
-            }
-        }
-        Expr::Binary(left, Operator::Otherwise, right) => eval(left).or_else(|| eval(right)),
-        Expr::Binary(left, operator @ (Operator::And | Operator::Or), right) => {
-            // One false side settles `and`, and one true side `or`, even if the other is unknown.
-            let settles =
-                |side: &Option<Fact>| side.as_ref().is_some_and(|f| f.holds() == (*operator == Operator::Or));
-            let left = eval(left);
-            if settles(&left) {
-                return left;
-            }
-            let right = eval(right);
-            if settles(&right) {
-                return right;
-            }
-            let (left, right) = (left?, right?);
-            Some(citing(left.value.clone(), [left, right]))
-        }
-        Expr::Binary(left, operator, right) if let Expr::Literal(right) = &**right => {
-            let left = tested(left)?;
-            Some(following(binary(&left.value, *operator, right)?, left))
-        }
-        Expr::Binary(left, operator, right) => {
-            let (left, right) = (eval(left)?, eval(right)?);
-            Some(citing(binary(&left.value, *operator, &right.value)?, [left, right]))
-        }
-        Expr::Call(function, arguments) => call(*function, arguments, facts),
+/// One expression's evaluation. Most conditions do not hold, so nothing is copied until the result is wanted.
+pub(super) struct Evaluation<'f> {
+    facts: &'f Facts,
+    /// What the values so far rest on. An unknown value leaves nothing here.
+    support: Vec<Support<'f>>,
+}
+
+enum Support<'f> {
+    Cites(&'f [Cite]),
+    Line(&'f Place),
+}
+
+type Known<'f> = Option<Cow<'f, Value>>;
+
+impl<'f> Evaluation<'f> {
+    pub fn new(facts: &'f Facts) -> Self {
+        Self { facts, support: Vec::new() }
     }
+
+    pub fn cites(&self) -> Vec<Cite> {
+        self.cites_from(0).collect()
+    }
+
+    fn cites_from(&self, start: usize) -> impl Iterator<Item = Cite> {
+        self.support[start..].iter().flat_map(|support| {
+            let (cites, line) = match *support {
+                Support::Cites(cites) => (cites, None),
+                Support::Line(place) => (&[][..], Some(place.into())),
+            };
+            cites.iter().cloned().chain(line)
+        })
+    }
+
+    pub fn value(&mut self, expr: &'f Expr) -> Known<'f> {
+        let start = self.support.len();
+        let value = self.work_out(expr, start);
+        if value.is_none() {
+            self.support.truncate(start);
+        }
+        value
+    }
+
+    fn work_out(&mut self, expr: &'f Expr, start: usize) -> Known<'f> {
+        match expr {
+            Expr::Literal(value) => Some(Cow::Borrowed(value)),
+            Expr::Name(name, slot) => {
+                let fact = self.facts.get_at(name, *slot)?;
+                self.support.push(Support::Cites(&fact.cites));
+                Some(Cow::Borrowed(&fact.value))
+            }
+            Expr::Not(inner) => flag(!self.value(inner)?.holds()),
+            Expr::Matches(subject, pattern) => match self.value(subject)? {
+                Cow::Borrowed(Value::Lines(lines)) => {
+                    self.support.truncate(start);
+                    let found = lines.find(pattern);
+                    self.support.extend(found.map(Support::Line));
+                    flag(found.is_some())
+                }
+                subject => match &*subject {
+                    Value::Text(text) => flag(pattern.is_match(text)),
+                    _ => None,
+                },
+            },
+            Expr::Binary(left, Operator::Otherwise, right) => self.value(left).or_else(|| self.value(right)),
+            Expr::Binary(left, operator @ (Operator::And | Operator::Or), right) => {
+                // One false side settles `and`, and one true side `or`, even if the other is unknown.
+                let settling = *operator == Operator::Or;
+                let left = self.value(left).map(|it| it.holds());
+                if left == Some(settling) {
+                    return flag(settling);
+                }
+                let middle = self.support.len();
+                if self.value(right)?.holds() == settling {
+                    self.support.drain(start..middle);
+                    return flag(settling);
+                }
+                flag(left?)
+            }
+            Expr::Binary(left, operator, right) => {
+                let (left, right) = (self.value(left)?, self.value(right)?);
+                binary(&left, *operator, &right).map(Cow::Owned)
+            }
+            Expr::Call(function, arguments) => self.call(*function, arguments, start),
+        }
+    }
+
+    fn call(&mut self, function: Function, arguments: &'f [Expr], start: usize) -> Known<'f> {
+        let first = self.value(arguments.first()?);
+        let first = match function {
+            Function::Known => return flag(first.is_some()),
+            Function::Seen => return first.or(flag(false)),
+            Function::If => {
+                self.support.truncate(start);
+                return self.value(arguments.get(if first.is_some_and(|it| it.holds()) { 1 } else { 2 })?);
+            }
+            _ => first?,
+        };
+        let amount = first.amount();
+        Some(Cow::Owned(match (function, &*first) {
+            (Function::Min | Function::Max, _) => {
+                let middle = self.support.len();
+                let second = self.value(arguments.get(1)?)?;
+                let second_wins = (second.amount()? < amount?) == (function == Function::Min);
+                self.support.drain(if second_wins { start..middle } else { middle..self.support.len() });
+                return Some(if second_wins { second } else { first });
+            }
+            (Function::Abs, Value::Size(bytes)) => Value::Size(bytes.abs()),
+            (Function::Abs, _) => Value::Number(amount?.abs()),
+            (Function::Round, _) => Value::Number(amount?.round()),
+            (Function::Ceil, _) => Value::Number(amount?.ceil()),
+            (Function::Sqrt, _) => Value::Number(amount.filter(|&amount| amount >= 0.0)?.sqrt()),
+            (Function::Pow2, _) => Value::Number(amount?.max(1.0).log2().floor().exp2()),
+            (Function::Percent, _) => Value::Text(format!("{:.0}%", amount? * 100.0)),
+            (Function::About, Value::Size(bytes)) => Value::Text(size::show_roughly(*bytes as u64)),
+            (Function::About, _) => Value::Text(size::show_count_roughly(amount? as u64)),
+            (Function::Place, _) => Value::Text(self.cites_from(start).next()?.place()?.to_string()),
+            (Function::Changed, _) => Value::text(self.cites_from(start).next()?.code?.changed.as_deref()?),
+            (Function::Known | Function::Seen | Function::If, _) => return None,
+        }))
+    }
+}
+
+fn flag(holds: bool) -> Known<'static> {
+    Some(Cow::Borrowed(if holds { &Value::Flag(true) } else { &Value::Flag(false) }))
 }
 
 fn binary(left: &Value, operator: Operator, right: &Value) -> Option<Value> {
@@ -85,55 +159,4 @@ fn binary(left: &Value, operator: Operator, right: &Value) -> Option<Value> {
         Operator::Divide => arithmetic(|a, b| a / b, is_size(left) && !is_size(right)),
         Operator::And | Operator::Or | Operator::Otherwise => None,
     }
-}
-
-fn call(function: Function, arguments: &[Expr], facts: &Facts) -> Option<Fact> {
-    let argument = |index: usize| evaluate(arguments.get(index)?, facts);
-    let first = argument(0);
-    let no = || uncited(Value::Flag(false));
-    let first = match function {
-        Function::Known => {
-            return Some(first.map_or_else(no, |fact| Fact { value: Value::Flag(true), ..fact }));
-        }
-        Function::Seen => return Some(first.unwrap_or_else(no)),
-        Function::If => return argument(if first.is_some_and(|fact| fact.holds()) { 1 } else { 2 }),
-        _ => first?,
-    };
-    let amount = first.value.amount();
-    let value = match (function, &first.value) {
-        (Function::Min | Function::Max, _) => {
-            let second = argument(1)?;
-            let second_wins = (second.value.amount()? < amount?) == (function == Function::Min);
-            return Some(if second_wins { second } else { first });
-        }
-        (Function::Abs, Value::Size(bytes)) => Value::Size(bytes.abs()),
-        (Function::Abs, _) => Value::Number(amount?.abs()),
-        (Function::Round, _) => Value::Number(amount?.round()),
-        (Function::Ceil, _) => Value::Number(amount?.ceil()),
-        (Function::Sqrt, _) => Value::Number(amount.filter(|&amount| amount >= 0.0)?.sqrt()),
-        (Function::Pow2, _) => Value::Number(amount?.max(1.0).log2().floor().exp2()),
-        (Function::Percent, _) => Value::Text(format!("{:.0}%", amount? * 100.0)),
-        (Function::About, Value::Size(bytes)) => Value::Text(size::show_roughly(*bytes as u64)),
-        (Function::About, _) => Value::Text(size::show_count_roughly(amount? as u64)),
-        (Function::Place, _) => Value::Text(first.cites.first()?.place()?.to_string()),
-        (Function::Changed, _) => Value::text(first.cites.first()?.code.as_ref()?.changed.as_deref()?),
-        (Function::Known | Function::Seen | Function::If, _) => return None,
-    };
-    Some(Fact { value, ..first })
-}
-
-fn uncited(value: Value) -> Fact {
-    Fact { value, cites: Vec::new() }
-}
-
-fn following(value: Value, from: Cow<'_, Fact>) -> Fact {
-    match from {
-        Cow::Borrowed(from) => Fact { value, cites: from.cites.clone() },
-        Cow::Owned(from) => Fact { value, ..from },
-    }
-}
-
-fn citing(value: Value, [mut left, right]: [Fact; 2]) -> Fact {
-    left.cites.extend(right.cites);
-    Fact { value, cites: left.cites }
 }

@@ -10,13 +10,15 @@ use serde::Deserialize;
 
 pub use types::kind_name;
 
-use crate::fact::{Fact, Facts, Kind, Value};
+use self::eval::Evaluation;
+use crate::fact::{Cite, Fact, Facts, Kind, Value};
 use crate::pattern::Pattern;
 
 #[derive(Debug)]
 enum Expr {
     Literal(Value),
-    Name(String),
+    /// With the position of its definition, if it has one.
+    Name(String, Option<usize>),
     Not(Box<Expr>),
     Binary(Box<Expr>, Operator, Box<Expr>),
     Matches(Box<Expr>, Pattern),
@@ -95,14 +97,23 @@ impl Expression {
         self.parsed.get_or_init(|| parse::expression(&self.source)).as_ref()
     }
 
-    /// The expression's type, or a sentence that says what is wrong with it.
+    /// The expression's type, or a sentence that says what is wrong with it. Call it first on one from a user.
     pub fn check(&self) -> Result<Kind, String> {
+        parse::check_size(&self.source)?;
         types::check(self.parsed()?)
     }
 
     /// The value and the lines that decided it, or `None` if it is unknown.
     pub fn evaluate(&self, facts: &Facts) -> Option<Fact> {
-        eval::evaluate(self.parsed().ok()?, facts)
+        let mut evaluation = Evaluation::new(facts);
+        let value = evaluation.value(self.parsed().ok()?)?.into_owned();
+        Some(Fact { value, cites: evaluation.cites() })
+    }
+
+    /// The lines that make it true, if it is.
+    pub fn proof(&self, facts: &Facts) -> Option<Vec<Cite>> {
+        let mut evaluation = Evaluation::new(facts);
+        evaluation.value(self.parsed().ok()?)?.holds().then(|| evaluation.cites())
     }
 
     /// The facts that it mentions.
@@ -111,7 +122,7 @@ impl Expression {
         while let Some(expr) = pending.pop() {
             match expr {
                 Expr::Literal(_) => {}
-                Expr::Name(name) => names.push(name.as_str()),
+                Expr::Name(name, _) => names.push(name.as_str()),
                 Expr::Not(inner) | Expr::Matches(inner, _) => pending.push(inner),
                 Expr::Binary(left, _, right) => pending.extend([&**left, &**right]),
                 Expr::Call(_, arguments) => pending.extend(arguments),

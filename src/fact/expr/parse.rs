@@ -1,7 +1,7 @@
 //! The grammar, from the loosest operator to the tightest.
 
 use nom::branch::alt;
-use nom::bytes::complete::{tag, take_till, take_while};
+use nom::bytes::complete::{tag, take_until, take_while};
 use nom::character::complete::{char, multispace0, satisfy, space0};
 use nom::combinator::{cut, not, opt, recognize, value, verify};
 use nom::error::Error;
@@ -11,6 +11,7 @@ use nom::{IResult, Parser};
 
 use super::{Expr, FUNCTIONS, Operator};
 use crate::fact::Value;
+use crate::fact::vocabulary::DEFINITIONS;
 use crate::pattern::Pattern;
 use crate::size;
 
@@ -21,7 +22,6 @@ const MAX_NESTING: usize = 16;
 const MAX_OPERATORS: usize = 200;
 
 pub fn expression(source: &str) -> Result<Expr, String> {
-    check_size(source)?;
     let rest = match terminated(disjunction, multispace0).parse(source) {
         Ok(("", expr)) => return Ok(expr),
         Ok((rest, _)) => rest,
@@ -42,7 +42,7 @@ pub fn expression(source: &str) -> Result<Expr, String> {
     Err(format!("cannot read `{}`{hint}", rest.chars().take(30).collect::<String>()))
 }
 
-fn check_size(source: &str) -> Result<(), String> {
+pub fn check_size(source: &str) -> Result<(), String> {
     let (mut depth, mut operators, mut rest) = (0usize, 0, source);
     while let Some(c) = rest.chars().next() {
         if let Ok((after, _)) = quoted(rest) {
@@ -138,7 +138,7 @@ fn name_or_call(input: &str) -> Parsed<'_> {
     }
     let Some(&(_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name && rest.starts_with('('))
     else {
-        return Ok((rest, Expr::Name(name.to_owned())));
+        return Ok((rest, Expr::Name(name.to_owned(), DEFINITIONS.get_index_of(name))));
     };
     let arguments = separated_list1((multispace0, char(',')), disjunction);
     let call = delimited(char('('), arguments, (multispace0, char(')')));
@@ -154,8 +154,8 @@ fn amount(input: &str) -> Parsed<'_, Value> {
 
 /// Text between single or double quotes, taken as it stands so that a regex needs no extra escapes.
 fn quoted(input: &str) -> Parsed<'_, &str> {
-    let between = |quote: char| delimited(char(quote), take_till(move |c| c == quote), char(quote));
-    alt((between('\''), between('"'))).parse(input)
+    let between = |quote| delimited(tag(quote), take_until(quote), tag(quote));
+    alt((between("'"), between("\""))).parse(input)
 }
 
 fn word(input: &str) -> Parsed<'_, &str> {

@@ -17,7 +17,7 @@ pub fn kind_name(kind: Kind) -> &'static str {
 pub(super) fn check(expr: &Expr) -> Result<Kind, String> {
     match expr {
         Expr::Literal(value) => Ok(value.kind()),
-        Expr::Name(name) => vocabulary::kind(name),
+        Expr::Name(name, _) => vocabulary::kind(name),
         Expr::Not(inner) => match check(inner)? {
             Flag => Ok(Flag),
             other => {
@@ -34,7 +34,7 @@ pub(super) fn check(expr: &Expr) -> Result<Kind, String> {
         Expr::Binary(left, operator, right) => {
             let kind = binary(check(left)?, *operator, check(right)?)?;
             if let (
-                Expr::Name(name),
+                Expr::Name(name, _),
                 Operator::Equal | Operator::NotEqual,
                 Expr::Literal(Value::Text(text)),
             ) = (&**left, operator, &**right)

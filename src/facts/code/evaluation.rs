@@ -132,7 +132,7 @@ impl<'r> Reader<'r> {
         let is_sure = |pass: &Pass| {
             evaluating.iter().any(|other| std::ptr::eq(*other, pass))
                 && self.takes_whole_set(pass)
-                && (is_pasted(pass.span) || self.hints.trains || self.hints.names_training_set)
+                && (is_pasted(pass.span) || self.hints.trains || self.hints.names_training_set(self.program))
         };
         let (mut sure, mut likely, mut training) = (Vec::new(), Vec::new(), Vec::new());
         let whole = self.record.passes.iter().filter(|pass| pass.whole.is_some()).take(MAX_WHOLE_PASSES);

@@ -1,7 +1,9 @@
 //! What is asked of the whole program for each pass or kept value. Looking it up once keeps the time linear.
 
+use std::cell::OnceCell;
 use std::collections::HashSet;
 
+use crate::literal::finder;
 use crate::parse::words::contains_any;
 use crate::source::record::{Sign, Split};
 use crate::source::{Listing, Program, names_in, resets_state, set_named};
@@ -16,8 +18,7 @@ pub struct Hints {
     /// It is reinforcement learning.
     pub steps_environment: bool,
     pub trains_on_whole_set: bool,
-    /// A script has a name such as `x_train`, so its `x_test` is a set too.
-    pub names_training_set: bool,
+    names_training_set: OnceCell<bool>,
     /// The words of the names that imported modules assign or append a detached tensor to.
     pub detached_by_imports: HashSet<String>,
 }
@@ -54,11 +55,17 @@ impl Hints {
             has_single_state: mention(&["GRU(", "GRUCell(", ".RNN(", "RNNCell("]),
             steps_environment: mention(&["env.step(", "envs.step("]),
             trains: sees(Sign::Trains),
-            names_training_set: (listings.iter().filter(|listing| !listing.is_imported))
-                .any(|listing| names_in(&listing.text).any(|name| set_named(name) == Some(Split::Training))),
+            names_training_set: OnceCell::new(),
             trains_on_whole_set: sees(Sign::WholeTrainingLoader)
                 || visited.any(|pass| matches!(pass.whole, Some((Split::Training, _)))),
         }
+    }
+
+    /// Whether a script has a name such as `x_train`, so that its `x_test` is a set too.
+    pub fn names_training_set(&self, program: &Program) -> bool {
+        let scripts = program.listings.iter().filter(|listing| !listing.is_imported);
+        let mut names = scripts.flat_map(|listing| names_in(&listing.text));
+        *self.names_training_set.get_or_init(|| names.any(|name| set_named(name) == Some(Split::Training)))
     }
 }
 
@@ -67,7 +74,10 @@ impl Words {
         let text = &listing.text;
         let readings = [".item()", ".cpu()", ".numpy()", ".data", "argmax", ".append("];
         Self {
-            last_reading: readings.iter().filter_map(|sign| text.rfind(sign)).max(),
+            last_reading: readings
+                .iter()
+                .filter_map(|sign| memchr::memmem::find_iter(text.as_bytes(), sign).last())
+                .max(),
             training: text.contains("optim") || text.contains("epoch"),
             only_infers: contains_any(text, &["cuda", "device", ".to(", ".eval()", "pretrained"])
                 && !contains_any(
@@ -76,10 +86,8 @@ impl Words {
                 )
                 && (text.contains(".item()") || !contains_any(text, &["oss", "crit"])),
             no_grad: contains_any(text, &["no_grad", "inference_mode", "set_grad_enabled(False"]),
-            offers_reset: text
-                .split("def ")
-                .skip(1)
-                .filter_map(|rest| names_in(rest).next())
+            offers_reset: (finder!("def ").find_iter(text.as_bytes()))
+                .filter_map(|at| names_in(&text[at + "def ".len()..]).next())
                 .any(resets_state),
         }
     }

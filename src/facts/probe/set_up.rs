@@ -4,7 +4,6 @@ use super::Probe;
 use crate::fact::{Facts, Value};
 use crate::place::file_name;
 use crate::settings::{self, Origin, Setting, Settings, names};
-use crate::text::{Label, Line};
 
 impl Probe<'_> {
     pub(super) fn record_model(&self, facts: &mut Facts) {
@@ -37,8 +36,7 @@ impl Probe<'_> {
     /// Needs to know whether the run was evaluating, so it follows the readers that can tell.
     pub fn add_settings(&self, settings: &mut Settings, facts: &Facts) {
         let (census, place) = (self.census(), &self.0.line.place);
-        let text = format!("$ python {}", census.arguments.join(" "));
-        let command = Line { text, label: Label::Output, ..self.0.line.clone() };
+        let command = self.0.line.sibling(&format!("$ python {}", census.arguments.join(" ")));
         settings::Reader::default().read(&command).into_iter().for_each(|setting| settings.add(setting));
 
         let mut measure = |key, value: Option<String>| {

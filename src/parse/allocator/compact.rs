@@ -12,7 +12,8 @@ pub struct Compact {
 
 impl Compact {
     pub fn new(line: &str) -> Self {
-        let mut compact = Self::default();
+        let (text, origins) = (String::with_capacity(line.len()), Vec::with_capacity(line.len()));
+        let mut compact = Self { text, origins, breaks: Vec::new() };
         compact.append(line);
         compact
     }
@@ -50,7 +51,9 @@ impl Compact {
                     self.push(byte, at);
                     after_digit = true;
                 }
-                _ if byte.is_ascii_alphabetic() || b".,;:()".contains(&byte) => {
+                _ if byte.is_ascii_alphabetic()
+                    || matches!(byte, b'.' | b',' | b';' | b':' | b'(' | b')') =>
+                {
                     self.push(byte.to_ascii_lowercase(), at);
                     after_digit = false;
                 }

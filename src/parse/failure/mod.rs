@@ -32,7 +32,7 @@ pub fn find(lines: &[Line]) -> Vec<Found> {
         (at, messages)
     };
     let candidates: Vec<_> =
-        (0..lines.len()).filter(|&at| signature::has_stem(&lines[at].text)).map(read).collect();
+        (0..lines.len()).filter(|&at| signature::has_stem((&lines[at]).into())).map(read).collect();
     // The allocator's figures outrank any signature, and leaving their lines out saves compiling regexes.
     let without_figures = candidates
         .iter()

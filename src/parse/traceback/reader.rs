@@ -1,9 +1,12 @@
 //! Follows the lines of one process and collects its tracebacks.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::line::{self, Heading};
 use super::{Frame, Style, Traceback, meaning};
+use crate::place::Place;
+use crate::shape::by_shape;
 use crate::text::Line;
 use crate::{libraries, literal};
 
@@ -44,6 +47,23 @@ pub struct Reader<'a> {
 impl<'a> Reader<'a> {
     /// Takes a line, and tells whether it is part of a frame.
     pub fn feed(&mut self, at: usize, line: &'a Line, is_failure: bool, done: &mut Vec<Traceback>) -> bool {
+        if self.is_idle()
+            && !is_failure
+            && line.prefix.trim_ascii() != ">"
+            && by_shape!(line, is_stray => bool)
+        {
+            (self.strays, self.loose_code) = (self.strays + 1, None);
+            self.heading_so_far.clear();
+            return false;
+        }
+        self.read(at, line, is_failure, done)
+    }
+
+    fn is_idle(&self) -> bool {
+        self.open.is_none() && !(self.in_frame || self.wants_code || self.is_chained || self.innermost_first)
+    }
+
+    fn read(&mut self, at: usize, line: &'a Line, is_failure: bool, done: &mut Vec<Traceback>) -> bool {
         let is_boxed = line.text.trim_start().starts_with('│');
         let text = line.text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '│' | '|' | '*' | '`'));
         let text = text.strip_prefix("+ ").unwrap_or(text);
@@ -355,6 +375,17 @@ impl<'a> Reader<'a> {
             );
         }
     }
+}
+
+/// Whether an idle reader would only count the line, as it does nearly all of a log's.
+fn is_stray(text: &str) -> bool {
+    let line = Line::new(text, Place { file: Arc::default(), cell: None, line: 0 }, Arc::default());
+    let mut reader = Reader::default();
+    reader.read(0, &line, false, &mut Vec::new());
+    let Reader { strays, last, spawned, listed_function, listed_code, loose_code, .. } = reader;
+    reader.is_idle()
+        && (strays, last, spawned, listed_function, listed_code) == (1, None, None, "", "")
+        && loose_code.is_none()
 }
 
 /// One stack out of the interleaved copies of several processes, any of which may have got the statement.

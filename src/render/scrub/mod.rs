@@ -48,7 +48,8 @@ pub fn in_place(pieces: &mut [&mut dyn Piece], anonymize: bool) {
 
 /// Drops what a terminal would obey or hide, and masks secrets. Newlines and tabs stay.
 pub fn text(text: &str) -> String {
-    secrets::mask(&text.replace(is_hidden, ""))
+    let is_plain = text.bytes().all(|byte| (b' '..=b'~').contains(&byte));
+    if is_plain { secrets::mask(text) } else { secrets::mask(&text.replace(is_hidden, "")) }
 }
 
 /// Keeps a CI runner that reads `text` in its log from taking any of it for a command.

@@ -123,6 +123,12 @@ struct Name {
 
 impl Name {
     fn at(text: &str, word: Range<usize>) -> Option<Self> {
+        // Few words end as a name does, and their last two letters show it.
+        let ending = text.as_bytes()[word.clone()].last_chunk::<2>()?.map(|byte| byte.to_ascii_lowercase());
+        SECRET_NAMES
+            .iter()
+            .chain(DOUBTFUL_NAMES)
+            .find(|name| name.as_bytes().last_chunk() == Some(&ending))?;
         let plain = text[word.clone()].to_ascii_lowercase().replace('-', "_");
         let ends_with_one = |endings: &[&str]| endings.iter().any(|ending| plain.ends_with(ending));
         let is_innocent = || plain.rsplit('_').nth(1).is_some_and(|word| INNOCENT_WORDS.contains(&word));
@@ -146,8 +152,8 @@ fn is_word(character: char) -> bool {
 }
 
 fn next_word(text: &str, from: usize) -> Option<Range<usize>> {
-    let start = from + text[from..].find(|c: char| c.is_ascii_alphanumeric())?;
-    Some(start..text[start..].find(|c| !is_word(c)).map_or(text.len(), |length| start + length))
+    let start = from + text[from..].bytes().position(|byte| byte.is_ascii_alphanumeric())?;
+    Some(start..start + text[start..].bytes().take_while(|&byte| is_word(byte.into())).count())
 }
 
 /// The characters from `start` for which `holds`.

@@ -18,8 +18,10 @@ impl<'a> Interpreter<'a> {
         if let Some(scope) = self.modules.get(file).map_or(Some(Value::Unknown), Clone::clone) {
             return scope;
         }
-        let text = self.listings.get(file).map_or(STAND_INS, |listing| &listing.text);
-        let body: &'a [Stmt] = self.trees[file].get_or_init(|| source::parse(text).unwrap_or_default());
+        let listing = self.listings.get(file);
+        let parse = || source::parse(listing.map_or(STAND_INS, |it| &it.text)).unwrap_or_default();
+        let intact = listing.and_then(|it| it.intact.as_deref());
+        let body: &'a [Stmt] = intact.unwrap_or_else(|| self.trees[file].get_or_init(parse));
         let scope = self.make(Kind::Scope, Vec::new(), vec![("__name__".into(), Value::Text(name.into()))]);
         self.modules[file] = Some(scope.clone());
         let outer = std::mem::replace(&mut self.frame, Frame { file, scope: scope.clone(), returned: None });

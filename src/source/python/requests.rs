@@ -3,6 +3,7 @@
 use ruff_python_ast::{Alias, Stmt};
 
 use super::project::{Importer, Module, Project};
+use crate::literal::finder;
 use crate::source::logical::Statement;
 
 /// One module that an import statement asks for.
@@ -20,7 +21,14 @@ impl Request {
     pub fn all(text: &str) -> Vec<Self> {
         let (mut statement, mut import, mut found) = (Statement::default(), String::new(), Vec::new());
         let mut is_first_line = true;
-        for line in text.split(['\n', '\r']).map(str::trim_start).filter(|line| !line.is_empty()) {
+        let last_import = finder!("import").find_iter(text.as_bytes()).last().unwrap_or(0);
+        let mut read = 0;
+        for line in text.split(['\n', '\r']) {
+            if is_first_line && read > last_import {
+                break;
+            }
+            read += line.len() + 1;
+            let Some(line) = Some(line.trim_start()).filter(|line| !line.is_empty()) else { continue };
             let code = statement.feed(line);
             if !import.is_empty()
                 || is_first_line && (code.starts_with("import ") || code.starts_with("from "))

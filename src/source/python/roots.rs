@@ -39,7 +39,7 @@ impl Tracer<'_> {
         if let Some(scope) = self.modules[listing] {
             return scope;
         }
-        let (scope, body) = (self.new_scope(None), &self.parsed[listing].body);
+        let (scope, body) = (self.new_scope(None), &*self.parsed[listing].body);
         self.modules[listing] = Some(scope);
         self.set(scope, "__name__", Kind::Text(name.into()).into());
         let outer = std::mem::replace(&mut self.frame, Frame { listing, scope, ..Frame::default() });

@@ -2,6 +2,7 @@
 
 use ruff_python_ast::StmtFunctionDef;
 
+use crate::literal::Stems;
 use crate::source::python::{Kind, ObjectId, Role};
 use crate::source::record::{Grad, Sign, Split};
 use crate::source::torch::State;
@@ -11,8 +12,27 @@ use crate::source::{Origin, names};
 
 /// Methods that Lightning, Hugging Face and their like call with autograd off.
 const EVALUATION_HOOKS: &str = "validation_step test_step predict_step val_step prediction_step";
-const CUES: &str = "backward( Loader( Parallel( torch.load( process_group( set_device( Trainer( Arguments( .eval() \
-    softmax( nn.Linear( nn.Embedding( autocast( add_argument( optim. OutOfMemory .cuda( no_grad(): inference_mode():";
+static CUES: Stems = Stems::new(&[
+    "backward(",
+    "Loader(",
+    "Parallel(",
+    "torch.load(",
+    "process_group(",
+    "set_device(",
+    "Trainer(",
+    "Arguments(",
+    ".eval()",
+    "softmax(",
+    "nn.Linear(",
+    "nn.Embedding(",
+    "autocast(",
+    "add_argument(",
+    "optim.",
+    "OutOfMemory",
+    ".cuda(",
+    "no_grad():",
+    "inference_mode():",
+]);
 /// The steps for one function that nothing calls, and for one that only builds or applies layers.
 const ROOT_FUEL: usize = 20_000;
 const PART_FUEL: usize = 800;
@@ -81,7 +101,7 @@ impl Tracer<'_> {
             || names::work(name).is_some()
             || names::among(name, "main compute_loss")
             || name == "forward" && text.lines().any(keeps_on_self)
-            || mentions(CUES)
+            || CUES.occur_in(text)
             || mentions("for while") && mentions("model( net( loss loader")
     }
 

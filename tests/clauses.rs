@@ -39,7 +39,7 @@ fn every_clause_fires_on_some_input() {
     let fixtures = fixtures.map(
         |it| json!({"log": String::from_utf8_lossy(&it.log), "source": it.code, "facts": it.answer.facts}),
     );
-    let posts = corpus::posts().into_iter().map(|post| json!({"log": post.text}));
+    let posts = corpus::posts("fixtures/posts").into_iter().map(|post| json!({"log": post.text}));
     let mut inputs = tempfile::tempfile().unwrap();
     examples.into_iter().chain(fixtures).chain(posts).for_each(|input| writeln!(inputs, "{input}").unwrap());
     inputs.rewind().unwrap();

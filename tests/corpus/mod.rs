@@ -54,13 +54,20 @@ pub struct Fixture {
 #[serde(deny_unknown_fields)]
 pub struct Post {
     pub cause: String,
+    /// Other first answers that are right.
+    #[serde(default)]
+    pub also: Vec<String>,
+    #[serde(default)]
+    pub wrong: Vec<String>,
+    /// What decides it: `log`, `prose` or `code`.
+    pub from: Option<String>,
     pub text: String,
 }
 
-pub fn posts() -> Vec<Post> {
+pub fn posts(folder: &str) -> Vec<Post> {
     let read =
         |path| toml::from_str::<BTreeMap<String, Vec<Post>>>(&fs::read_to_string(path).unwrap()).unwrap();
-    toml_files("fixtures/posts").into_iter().flat_map(read).flat_map(|(_, posts)| posts).collect()
+    toml_files(folder).into_iter().flat_map(read).flat_map(|(_, posts)| posts).collect()
 }
 
 pub fn diagnose_text(text: &str, rules: &Rules) -> Report {

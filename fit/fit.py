@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the evidence weights, terms, situations and confidence levels, and prints cross-validated figures.
+"""Fits the evidence weights, the terms and the confidence levels, and prints cross-validated figures.
 
     fit/fit.py target/debug/whyoom FOLDER... [--write]
 
@@ -30,13 +30,11 @@ CONFIDENCES = ("low", "medium", "high")
 LOW, MEDIUM, HIGH = range(3)
 
 ROOT = Path(__file__).resolve().parent.parent
-TERMS = ROOT / "rules/tables/terms.toml"
+TERMS = ROOT / "rules/tables/terms.tsv"
 LEVELS = ROOT / "rules/tables/confidence.toml"
-SITUATIONS = ROOT / "rules/tables/situations.toml"
 RULES = {path.stem: tomllib.loads(path.read_text()) for path in sorted(ROOT.glob("rules/*.toml"))}
 IDS = list(RULES)
 CLAUSES = {key: at for at, key in enumerate((id, n) for id in IDS for n in range(len(RULES[id]["evidence"])))}
-SITUATION_NAMES = list(tomllib.loads(SITUATIONS.read_text()))
 DOCUMENTS: Json = {id: tomlkit.parse((ROOT / f"rules/{id}.toml").read_text()) for id in IDS}
 WEIGHTS = [DOCUMENTS[id]["evidence"][n]["weight"] for id, n in CLAUSES]
 TODAY = np.array([float(weight) for weight in WEIGHTS])
@@ -51,26 +49,26 @@ LEAST_WEIGHT = 0.3
 # Clauses about output were written with the cases in view, so those cases may move them only a little.
 PULL_TO_JUDGED = np.array([0.25 if "said." in RULES[id]["evidence"][n]["when"] else 6.0 for id, n in CLAUSES])
 # Beside a real case that an expert could decide.
-WORTHS = {"composed": 0.3, "none": 0.5}
-TERM_SHRINKAGE = 1.2
+COMPOSED_WORTH = 0.25
+UNDECIDABLE_WORTH = 0.5
+# A cause that the evidence rules out misleads, where any other wrong one only fails to help.
+COST_OF_RULED_OUT = 4
+TERM_SHRINKAGE = 0.5
+# How freely the terms with each mark may move; plain words have none.
+TERM_FREEDOMS = {"@": 1.0, "[": 0.5, ":": 1.3}
+WORD_FREEDOM = 1.5
 # A rarer term would only recognise its posts.
-LEAST_TERM_USES = 6
-MOST_TERM_WEIGHTS = 3000
-USUAL_TERMS = 80
-# Real posts are vaguer than composed ones.
-TRUST_IN_TERMS = 0.7
-# Composed posts show every cause equally often, so they say little of what is usual.
-SITUATION_WORTHS = {"composed": 0.1}
-SITUATION_SHRINKAGE = 1.2
-LEAST_SITUATION_POINTS = 0.25
+LEAST_TERM_USES = 8
+MOST_TERM_WEIGHTS = 7000
+MOST_REFITS = 5
 # How often a first cause of each level must be right out of sample, and the leads to try.
 PROMISES = {"high": (0.96, (3.0, 3.5, 4.0)), "medium": (0.85, (1.0, 1.25, 1.5, 1.75, 2.0))}
-# As in src/rules/rank.rs and usual.rs.
-MAX_LAG = 8
-LEAST_SHARE = 0.03
+# As in src/rules/rank.rs and likeness.rs.
 ROUNDING = 1e-6
-NOTABLE_LEANING = 1
-TRUST_BESIDE_FRAMES = 0.5
+MAX_LAG = 8
+TRUST_IN_POSTS, TRUST_IN_LOGS = 2.0, 0.75
+USUAL_SHARE, NOTABLE_SHARE = 0.03, 0.25
+MEDIUM_LEAD, FIRM_LAG = 2.0, 3.0
 STIFFNESS = 30.0
 MARGIN = 0.25
 
@@ -83,6 +81,8 @@ class Sample:
     kind: str = "held"
     right: list[str] = field(default_factory=list)
     wrong: list[str] = field(default_factory=list)
+    is_composed: bool = False
+    emphasis: float = 1.0
     found: Json = field(default_factory=dict)
 
     @property
@@ -110,6 +110,11 @@ class Sample:
         return set(self.right or set(IDS) - set(self.wrong))
 
     @property
+    def worth(self) -> float:
+        worths = {"none": UNDECIDABLE_WORTH, "held": COMPOSED_WORTH}
+        return self.emphasis * (COMPOSED_WORTH if self.is_composed else worths.get(self.kind, 1.0))
+
+    @property
     def fold(self) -> int:
         return zlib.crc32(json.dumps(self.input).encode()) % FOLDS
 
@@ -118,8 +123,7 @@ class Sample:
 class Model:
     weights: Floats
     terms: list[str]
-    leanings: Floats
-    usual: Floats
+    points: Floats
 
 
 class Points(NamedTuple):
@@ -127,8 +131,7 @@ class Points(NamedTuple):
 
     every: Floats
     firm: Floats
-    worded: Floats
-    as_runner_up: Floats
+    likeness: Floats
 
 
 def read(path: Path) -> str | None:
@@ -148,17 +151,21 @@ def cases(folder: Path) -> Iterator[Sample]:
 def composed() -> Iterator[Sample]:
     for path in sorted(ROOT.glob("fixtures/posts/*.toml")):
         for post in tomllib.loads(path.read_text())["posts"]:
-            yield Sample({"log": post["text"]}, "composed", [post["cause"]])
+            right = [post["cause"], *post.get("also", [])]
+            yield Sample({"log": post["text"]}, post.get("from", "prose"), right, post.get("wrong", []), True)
 
 
 def held() -> Iterator[Sample]:
     """The rules' examples and the fixtures, whose answers the fit must keep."""
-    for rule in RULES.values():
-        yield from map(Sample, rule["example"])
+    for id, rule in RULES.items():
+        for example in rule["example"]:
+            right, wrong = ([id] if example.get("first") is wanted else [] for wanted in (True, False))
+            yield Sample(example, right=right, wrong=wrong)
     for log in sorted(ROOT.glob("fixtures/*/*.log")):
         answer = tomllib.loads(log.with_suffix(".toml").read_text())
         source = read(log.with_name(answer["source"])) if "source" in answer else None
-        yield Sample({"log": read(log), "source": source, "facts": answer.get("facts", {})})
+        given = {"log": read(log), "source": source, "facts": answer.get("facts", {})}
+        yield Sample(given, right=[answer["cause"]] if "cause" in answer else [])
 
 
 def diagnose(command: list[str], samples: list[Sample]) -> None:
@@ -184,18 +191,19 @@ def scores(clauses: list[Json], weights: Floats) -> Floats:
     return np.asarray((rows @ weights).reshape(barred.shape) + barred)
 
 
-def surprise(samples: list[Sample], worths: dict[str, float]) -> Callable[[Floats], tuple[float, Floats]]:
-    """The function from scores to the samples' negative log-likelihood, and its gradient."""
-    is_right = np.array([[id in sample.acceptable for id in IDS] for sample in samples])
-    worth = np.array([worths.get(sample.kind, 1.0) for sample in samples])
+def surprise(
+    samples: list[Sample], temperature: float, wanted: Callable[[Sample], set[str]] = lambda it: it.acceptable
+) -> Callable[[Floats], tuple[float, Floats]]:
+    """The function from scores to the negative log-likelihood of the wanted causes, and its gradient."""
+    is_right = np.array([[id in ids for id in IDS] for ids in map(wanted, samples)])
+    worth = np.array([sample.worth for sample in samples])
 
     def of(points: Floats) -> tuple[float, Floats]:
-        every = points / TEMPERATURE
+        every = points / temperature
         right = np.where(is_right, every, -np.inf)
         loss = worth @ (special.logsumexp(every, axis=1) - special.logsumexp(right, axis=1))
-        return loss, worth[:, None] * (
-            special.softmax(every, axis=1) - special.softmax(right, axis=1)
-        ) / TEMPERATURE
+        slope = special.softmax(every, axis=1) - special.softmax(right, axis=1)
+        return loss, worth[:, None] * slope / temperature
 
     return of
 
@@ -231,7 +239,7 @@ def promises(samples: list[Sample], levels: Json) -> tuple[sparse.csr_array, Flo
 
 def fit_weights(samples: list[Sample], kept: tuple[sparse.csr_array, Floats]) -> Floats:
     samples = learnable(samples)
-    (rows, barred), loss_of = design([it.found["all"] for it in samples]), surprise(samples, WORTHS)
+    (rows, barred), loss_of = design([it.found["all"] for it in samples]), surprise(samples, TEMPERATURE)
 
     def objective(weights: Floats) -> tuple[float, Floats]:
         loss, slope = loss_of((rows @ weights).reshape(barred.shape) + barred)
@@ -248,70 +256,58 @@ def fit_weights(samples: list[Sample], kept: tuple[sparse.csr_array, Floats]) ->
 
 
 def bags(samples: list[Sample], terms: list[str]) -> sparse.csr_array:
-    columns, rows = {term: at for at, term in enumerate(terms)}, sparse.lil_array((len(samples), len(terms)))
-    for at, sample in enumerate(samples):
-        own = sample.found["terms"]
-        rows[at, [columns[term] for term in own if term in columns]] = (
-            USUAL_TERMS / max(USUAL_TERMS, len(own))
-        ) ** 0.5
-    return rows.tocsr()
+    columns = {term: at for at, term in enumerate(terms)}
+    cells = [
+        (worth, at, columns[term])
+        for at, sample in enumerate(samples)
+        for term, worth in sample.found["terms"]
+        if term in columns
+    ]
+    worths, *places = zip(*cells, strict=True)
+    return sparse.csr_array((worths, places), (len(samples), len(terms)))
 
 
-def fit_terms(samples: list[Sample], weights: Floats) -> tuple[list[str], Floats]:
-    """A logistic regression on top of the scores. It is fitted again on the entries that matter most.
+def impossible(samples: list[Sample]) -> Floats:
+    """Minus infinity to add where a fact shuts a cause out."""
+    return np.array([[0 if id in it.found["possible"] else -np.inf for id in IDS] for it in samples])
 
-    Only composed posts teach it, so that it cannot learn the phrasing of a real case.
+
+def fit_terms(samples: list[Sample]) -> tuple[list[str], Floats]:
+    """A logistic regression that does not see the evidence, as it serves where the evidence fails.
+
+    It is fitted again on the entries that matter most.
     """
-    samples = [it for it in learnable(samples) if it.kind == "composed" and it.found["terms"]]
-    uses = Counter(term for it in samples for term in it.found["terms"])
+    samples = [it for it in samples if it.right or it.kind == "held" and it.wrong]
+    samples = [it for it in samples if it.is_weighed and it.acceptable & set(it.found["possible"])]
+    # A term counts only if composed posts have it, so that no real case is known by a word of its own.
+    uses = Counter(term for it in samples for term, _ in it.found["terms"] if it.is_composed or term[0] == ":")
     terms = sorted(term for term, count in uses.items() if count >= LEAST_TERM_USES)
-    rows, loss_of = bags(samples, terms), surprise(samples, {})
-    base = scores([it.found["all"] for it in samples], weights)
+    freedom = np.array([[TERM_FREEDOMS.get(term[0], WORD_FREEDOM)] for term in terms])
+    rows, barred, loss_of = bags(samples, terms), impossible(samples), surprise(samples, 1)
 
-    def objective(flat: Floats, is_free: Floats) -> tuple[float, Floats]:
-        loss, slope = loss_of(base + rows @ flat.reshape(len(terms), len(IDS)))
-        gradient = (rows.T @ slope).ravel() + 2 * TERM_SHRINKAGE * flat
-        return loss + TERM_SHRINKAGE * float(flat @ flat), gradient * is_free
+    harm_of = surprise(samples, 1, lambda it: set(IDS) - set(it.wrong))
 
-    def solve(is_free: Floats) -> Floats:
+    def objective(flat: Floats, scale: Floats) -> tuple[float, Floats]:
+        points = barred + rows @ (scale * flat.reshape(scale.shape))
+        (loss, slope), (harm, harm_slope) = loss_of(points), harm_of(points)
+        loss, slope = loss + COST_OF_RULED_OUT * harm, slope + COST_OF_RULED_OUT * harm_slope
+        gradient = (scale * (rows.T @ slope)).ravel() + 2 * TERM_SHRINKAGE * flat
+        return loss + TERM_SHRINKAGE * float(flat @ flat), gradient
+
+    def solve(scale: Floats) -> Floats:
         found = optimize.minimize(
-            objective, 0 * is_free, (is_free,), "L-BFGS-B", jac=True, options={"maxiter": 30}
+            objective, np.zeros(scale.size), (scale,), "L-BFGS-B", jac=True, options={"maxiter": 60}
         )
-        return np.asarray(found.x)
+        return np.asarray(scale * found.x.reshape(scale.shape))
 
-    size = abs(solve(np.ones(len(terms) * len(IDS))))
-    table = solve(1.0 * (size >= np.sort(size)[-MOST_TERM_WEIGHTS:][0]))
-    return terms, (TRUST_IN_TERMS * table).reshape(len(terms), len(IDS)).round(1)
-
-
-def situations(samples: list[Sample]) -> tuple[Floats, Floats]:
-    """Which situations hold, and minus infinity to add where a cause is impossible."""
-    return (
-        np.array([[float(name in it.found["situations"]) for name in SITUATION_NAMES] for it in samples]),
-        np.array([[0 if id in it.found["possible"] else -np.inf for id in IDS] for it in samples]),
-    )
-
-
-def fit_usual(samples: list[Sample]) -> Floats:
-    """A logistic regression that does not see the evidence, as it serves where the evidence fails."""
-    samples = [it for it in samples if it.is_weighed and set(it.right) & set(it.found["possible"])]
-    (rows, barred), loss_of = situations(samples), surprise(samples, SITUATION_WORTHS)
-
-    def objective(flat: Floats) -> tuple[float, Floats]:
-        loss, slope = loss_of(TEMPERATURE * rows @ flat.reshape(-1, len(IDS)) + barred)
-        gradient = TEMPERATURE * (rows.T @ slope).ravel() + 2 * SITUATION_SHRINKAGE * flat
-        return loss + SITUATION_SHRINKAGE * float(flat @ flat), gradient
-
-    found = optimize.minimize(objective, np.zeros(rows.shape[1] * len(IDS)), jac=True, method="L-BFGS-B")
-    return np.where(abs(found.x) < LEAST_SITUATION_POINTS, 0, found.x).reshape(-1, len(IDS)).round(1)
+    # A small entry matters if its term is common.
+    effect = abs(solve(freedom * np.ones(len(IDS)))) * np.asarray(rows.power(2).sum(axis=0))[:, None] ** 0.25
+    return terms, solve(freedom * (effect >= np.sort(effect, axis=None)[-MOST_TERM_WEIGHTS:][0])).round(1)
 
 
 def fit(samples: list[Sample], fixed: list[Sample], levels: Json) -> Model:
-    sure = [
-        it for it in samples if it.kind != "composed" and it.answer[1] == HIGH and it.answer[0][0] in it.right
-    ]
-    weights = fit_weights(samples, promises(fixed + sure, levels))
-    return Model(weights, *fit_terms(samples, weights), fit_usual(samples))
+    sure = [it for it in samples if not it.is_composed and it.answer[1] == HIGH and it.answer[0][0] in it.right]
+    return Model(fit_weights(samples, promises(fixed + sure, levels)), *fit_terms(samples + fixed))
 
 
 def weigh(samples: list[Sample], model: Model) -> Iterator[Points]:
@@ -319,49 +315,51 @@ def weigh(samples: list[Sample], model: Model) -> Iterator[Points]:
     firm = scores(
         [it.found["all"] if it.found["firm"] is None else it.found["firm"] for it in samples], model.weights
     )
-    has_frames = np.array([[it.found["has_frames"]] for it in samples])
-    trust = np.where(has_frames, TRUST_BESIDE_FRAMES, 1)
-    leaning = trust * (bags(samples, model.terms) @ model.leanings)
-    worded = every + leaning
-    rows, barred = situations(samples)
-    usual, evidence = rows @ model.usual + barred, np.where(np.isinf(every), 0, every)
-    is_usual = special.softmax(usual, axis=1) >= LEAST_SHARE
-    has_claims = scores([it.found["all"] for it in samples], abs(model.weights)) > 0
-    is_listed = (evidence > ROUNDING) | (is_usual & ~has_claims)
-    is_listed &= evidence >= evidence.max(axis=1, keepdims=True) - MAX_LAG
-    is_unsupported = scores([it.found["all"] for it in samples], np.maximum(model.weights, 0)) <= 0
-    worded[is_unsupported & (has_frames | (leaning < NOTABLE_LEANING))] = -np.inf
-    is_listed |= worded > ROUNDING
-    return map(Points, every, firm, worded, np.where(is_listed, evidence + leaning + usual, -np.inf))
+    return map(Points, every, firm, bags(samples, model.terms) @ model.points + impossible(samples))
 
 
 def answer(sample: Sample, points: Points, levels: Json) -> Answer:
     """What src/rules/judge.rs would make of these scores."""
+
+    def rank(row: Floats) -> tuple[int, int]:
+        best, second = np.maximum(np.sort(row)[:-3:-1], 0)
+        reaches = (best + ROUNDING >= max(it["score"], second + it["lead"]) for it in levels.values())
+        return int(np.argmax(row)), sum(map(int, reaches))
+
     if not sample.is_weighed:
         return sample.answer
+    (leader, level), (firm_leader, firm_level) = rank(points.every), rank(points.firm)
+    is_firm = min(level, firm_level) > LOW and leader == firm_leader
+    leader, level = (firm_leader, HIGH) if firm_level == HIGH else (leader, min(level, MEDIUM))
 
-    def rank(row: Floats, weighed: Floats) -> Answer:
-        best, second = np.maximum(np.sort(row)[:-3:-1], 0)
-        level = sum(best + ROUNDING >= max(it["score"], second + it["lead"]) for it in levels.values())
-        return [
-            IDS[at] for at in np.argsort(-row, kind="stable") if max(row[at], weighed[at]) > ROUNDING
-        ], int(level)
-
-    (ids, level), (firm_ids, firm_level) = rank(points.every, points.every), rank(points.firm, points.firm)
-    worded, worded_level = rank(points.worded, points.every)
-    is_agreed = min(level, firm_level) > LOW and ids[0] == firm_ids[0]
-    ids, level = (firm_ids, HIGH) if firm_level == HIGH else (ids, min(level, MEDIUM))
-    if sample.found["terms"] and worded:
-        if worded[0] in ids[:1]:
-            ids, level = worded, min(level, max(worded_level, MEDIUM if is_agreed else LOW))
-        elif is_agreed or level == HIGH:
-            ids, level = [ids[0], *(id for id in worded if id != ids[0])], MEDIUM
-        else:
-            ids, level = worded, LOW
-    if ids and level < HIGH:
-        others = (IDS[at] for at in np.argsort(-points.as_runner_up) if points.as_runner_up[at] > -np.inf)
-        ids = list(dict.fromkeys([ids[0], *others]))
+    is_post, evidence = sample.found["is_post"], np.nan_to_num(points.every, neginf=0)
+    share, is_supported = special.softmax(points.likeness), evidence > ROUNDING
+    is_listed = is_supported | (share >= USUAL_SHARE) & (evidence == 0)
+    is_listed &= evidence >= evidence[leader] - MAX_LAG
+    odds = evidence + (TRUST_IN_POSTS if is_post else TRUST_IN_LOGS) * points.likeness
+    order = [at for at in np.argsort(-odds, kind="stable") if is_listed[at]]
+    lead = odds[order[0]] - odds[order[1]] if order[1:] else np.inf
+    is_firm &= not is_post or odds[order].max(initial=-np.inf) - odds[leader] <= FIRM_LAG
+    if level == HIGH:
+        level = MEDIUM if is_post and order[0] != leader else HIGH
+    elif not is_firm and (order[:1] != [leader] or lead < MEDIUM_LEAD):
+        may_lead = is_supported | is_post & (share >= NOTABLE_SHARE)
+        leader, level = next((at for at in order if may_lead[at]), leader), LOW
+    ids = [IDS[at] for at in dict.fromkeys([leader, *order])]
     return ids, level if sample.found["report"]["incidents"] else min(level, MEDIUM)
+
+
+def keeping(model: Model, samples: list[Sample], fixed: list[Sample], levels: Json) -> Model:
+    """Fits the terms again, with ever more emphasis on the examples and fixtures whose answer they overturn."""
+    for _ in range(MOST_REFITS):
+        firsts = (answer(*pair, levels)[0][:1] for pair in zip(fixed, weigh(fixed, model), strict=True))
+        lost = [it for it, first in zip(fixed, firsts, strict=True) if not it.acceptable.issuperset(first)]
+        if not lost:
+            break
+        for sample in lost:
+            sample.emphasis *= 4
+        model = Model(model.weights, *fit_terms(samples + fixed))
+    return model
 
 
 def figures(samples: list[Sample], answers: list[Answer]) -> dict[str, list[bool]]:
@@ -392,16 +390,10 @@ def calibrate(samples: list[Sample], points: list[Points], today: Json) -> Json:
 
 def show(title: str, samples: list[Sample], answers: list[Answer]) -> None:
     for group, is_composed in (("cases", False), ("composed", True)):
-        own = [at for at, it in enumerate(samples) if (it.kind == "composed") == is_composed]
+        own = [at for at, it in enumerate(samples) if it.is_composed == is_composed]
         results = figures([samples[at] for at in own], [answers[at] for at in own])
         shares = (f"{name}={np.mean(its):.2f}/{len(its)}" for name, its in sorted(results.items()))
         print(f"{title}, {group}:", *shares)
-
-
-def inline(row: Floats) -> str:
-    """The causes' points as a TOML table on one line."""
-    entries = (f"{IDS[at]} = {row[at]:.1f}" for at in np.argsort(-row, kind="stable") if row[at])
-    return f"{{ {', '.join(entries)} }}"
 
 
 def write(model: Model, levels: Json) -> None:
@@ -416,16 +408,11 @@ def write(model: Model, levels: Json) -> None:
     for name, level in levels.items():
         table[name]["lead"] = level["lead"]
     LEVELS.write_text(tomlkit.dumps(table))
-    table = tomlkit.parse(SITUATIONS.read_text())
-    for name, row in zip(SITUATION_NAMES, model.usual, strict=True):
-        table[name]["points"] = tomlkit.value(inline(row))
-    SITUATIONS.write_text(tomlkit.dumps(table))
-    lines = ["# Written by fit/fit.py: the points that each term of a post gives to causes.\n"]
-    lines += [f"usual_count = {USUAL_TERMS}\n", "[weights]"]
-    for term, row in zip(model.terms, model.leanings, strict=True):
-        if row.any():
-            lines.append(f"{json.dumps(term, ensure_ascii=False)} = {inline(row)}")
-    TERMS.write_text("\n".join(lines) + "\n")
+    lines = []
+    for term, row in zip(model.terms, model.points, strict=True):
+        entries = [f"{IDS[at]} {row[at]:.1f}" for at in np.argsort(-row, kind="stable") if row[at]]
+        lines += ["\t".join([term, *entries]) + "\n"] if entries else []
+    TERMS.write_text("".join(lines))
 
 
 def main() -> None:
@@ -450,13 +437,13 @@ def main() -> None:
         model = fit([it for it in samples if it.fold != fold], fixed, levels)
         unseen = [it for it in samples if it.fold == fold]
         points += weigh(unseen, model)
-        without_terms += weigh(unseen, replace(model, leanings=0 * model.leanings))
+        without_terms += weigh(unseen, replace(model, points=0 * model.points))
     levels = calibrate(samples, points, levels)
     for title, its in (("cross-validated without terms", without_terms), ("cross-validated", points)):
         show(title, samples, [answer(*pair, levels) for pair in zip(samples, its, strict=True)])
     print("levels:", levels)
     if args.write:
-        write(fit(samples, fixed, levels), levels)
+        write(keeping(fit(samples, fixed, levels), samples, fixed, levels), levels)
 
 
 if __name__ == "__main__":

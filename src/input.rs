@@ -113,6 +113,8 @@ pub struct Inputs<'a> {
     pub snapshots: Vec<&'a Snapshot>,
     pub imported: Vec<(&'a str, &'a str)>,
     pub is_sketch: bool,
+    /// The caller will not show how much memory the job needs.
+    pub drops_estimate: bool,
     pub notes: Vec<&'a str>,
     pub facts: Vec<&'a Supplied>,
     pub configs: Vec<&'a File>,

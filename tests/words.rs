@@ -88,6 +88,8 @@ fn a_post_gets_causes_however_it_tells_of_the_trouble() {
     for post in [
         "Could this OOM come from my data loader?".to_owned(),
         "It says it tried to allocate 61 GiB on my card.".to_owned(),
+        "T5 on 24GB\nOnly 12GB weights, OOM.\n```\nmodel = load().cuda()\n```".to_owned(),
+        "I pressed the button and the console has some CUDA memory message, what now".to_owned(),
         "My validation never finishes with the larger images.".to_owned(),
         format!("What am I doing wrong here?\n{frames}{}", "numpy 1.26.4\n".repeat(12)),
         format!(
@@ -118,6 +120,17 @@ fn a_traceback_without_its_last_line_gets_causes() {
 }
 
 #[test]
+fn a_notebooks_traceback_that_names_only_the_class_is_no_other_error() {
+    let cut = |class: &str| {
+        report(&format!(
+            "{class:40}Traceback (most recent call last)\nCell In[4], line 2\n----> 2 loss.backward()\n"
+        ))
+    };
+    assert!(!causes(&cut("OutOfMemoryError")).is_empty() && cut("RuntimeError").unconfirmed.is_some());
+    assert!(causes(&cut("KeyError")).is_empty());
+}
+
+#[test]
 fn words_do_not_overturn_what_the_figures_prove() {
     let fragmented = "RuntimeError: CUDA out of memory. Tried to allocate 900.00 MiB (GPU 0; 23.69 GiB total capacity; \
                       11.00 GiB already allocated; 300.00 MiB free; 22.50 GiB reserved in total by PyTorch)";
@@ -139,6 +152,13 @@ fn what_was_tried_is_not_advised_again() {
     };
     assert!(advises("My training with batch size 64 fails at once."));
     assert!(!advises("My training with batch size 64 fails at once. I already tried fp16, no luck."));
+}
+
+#[test]
+fn a_logged_loss_in_a_post_is_not_the_asker_speaking() {
+    let report =
+        report(&format!("Why does my job fail like this?\nbatch 419, loss: 0.5120, size: 9214\n{FULL_CARD}"));
+    assert!(report.statements.iter().all(|it| it.fact != "said.batch"));
 }
 
 #[test]
@@ -213,13 +233,20 @@ fn reads_most_paraphrases_and_few_near_misses() {
     }
 }
 
-/// The weights are fitted on these posts, so this guards against a fall and says nothing of new ones.
+/// Nothing is fitted or mended on these posts. `--nocapture` prints the figures.
 #[test]
-fn most_posts_get_their_cause_and_wording_alone_is_never_sure() {
-    let (rules, mut right) = (Rules::builtin(), Vec::new());
-    for post in corpus::posts().iter().step_by(5) {
+fn most_unseen_posts_get_their_cause_and_wording_alone_is_never_sure() {
+    let (rules, mut results) = (Rules::builtin(), BTreeMap::<String, Vec<bool>>::new());
+    for post in corpus::posts("fixtures/posts/unseen") {
         let report = diagnose_text(&post.text, &rules);
-        right.push(causes(&report).first().is_some_and(|cause| cause.id == post.cause));
+        let is_right = |cause: &Cause| cause.id == post.cause || post.also.contains(&cause.id);
+        let (first, mut note) =
+            (causes(&report).first(), |name, is| results.entry(name).or_default().push(is));
+        note("first".into(), first.is_some_and(is_right));
+        note(format!("first, by {}", post.from.unwrap()), first.is_some_and(is_right));
+        note("first three".into(), causes(&report).iter().take(3).any(is_right));
+        note("ruled out".into(), first.is_some_and(|first| post.wrong.contains(&first.id)));
+        first.into_iter().for_each(|first| note(first.confidence.to_string(), is_right(first)));
         for cause in causes(&report).iter().filter(|cause| cause.confidence > Confidence::Low) {
             let is_said = |text: &str| text.starts_with("you") || text.ends_with("your words)");
             assert!(cause.evidence.iter().any(|it| !it.text.starts_with("your wording")), "{}", post.text);
@@ -228,5 +255,9 @@ fn most_posts_get_their_cause_and_wording_alone_is_never_sure() {
             );
         }
     }
-    assert!(share(&right) >= 0.85, "{}", share(&right));
+    results.iter().for_each(|(name, its)| println!("{name}: {:.2} of {}", share(its), its.len()));
+    for (name, least) in [("first", 0.8), ("first three", 0.92), ("medium", 0.82), ("high", 0.97)] {
+        assert!(share(&results[name]) >= least, "{name}");
+    }
+    assert!(share(&results["ruled out"]) <= 0.06);
 }

@@ -48,7 +48,7 @@ pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
         };
         let imported = reached.files.into_iter().map(|(path, text)| Input::Imported { path, text });
         let inputs: Vec<Input> = imported.chain([Input::Code { path: names[file].clone(), text }]).collect();
-        let job = Job::read(&inputs);
+        let job = Job::read(&inputs).without_estimate();
         Ok(Some(Checked {
             shielded: job.program.shielded_imports(),
             report: job.report(rules),

@@ -15,7 +15,7 @@ use crate::diagnose::Job;
 use crate::error::suggestion;
 use crate::fact::template::show;
 use crate::fact::{Basis, kind_name, vocabulary};
-use crate::facts::Gathered;
+use crate::facts::terms;
 use crate::input::Input;
 use crate::render::{self, Format, scrub};
 use crate::rules::Example;
@@ -131,16 +131,17 @@ fn clauses(rules: &Rules) -> Result<ExitCode, CliError> {
     for example in serde_json::Deserializer::from_reader(std::io::stdin().lock()).into_iter() {
         let evidence =
             evidence(&example.map_err(|error| CliError::Usage(format!("standard input: {error}")))?, rules)?;
-        let Gathered { facts, terms, .. } = Job::read(&evidence.inputs).main_facts();
-        let (situations, possible) = rules.situation(&facts);
+        let job = Job::read(&evidence.inputs);
+        let gathered = job.main_facts();
+        let terms = job.main_incident().map(|it| terms::of(it, &gathered)).unwrap_or_default();
+        let facts = gathered.facts;
         let line = json!({
-            "situations": situations,
-            "possible": possible,
+            "possible": rules.possible(&facts),
             "all": rules.clauses(&facts),
             "firm": facts.down_to(Basis::Firm).map(|firm| rules.clauses(&firm)),
-            "has_frames": facts.get("frames").is_some(),
-            "terms": Vec::from_iter(terms.keys()),
-            "report": evidence.diagnose(rules),
+            "is_post": facts.get("post").is_some(),
+            "terms": Vec::from_iter(terms.iter().map(|term| (&term.name, term.worth))),
+            "report": job.report(rules),
         });
         output::print(output::Stream::Stdout, format!("{line}\n"))?;
     }

@@ -31,7 +31,7 @@ impl<'a> Job<'a> {
         let inputs = Inputs::sort(inputs);
         let documents: Vec<_> = inputs.logs.iter().map(|log| &log.document).collect();
         let findings = incident::find(&inputs.logs);
-        let told = || unconfirmed::find(&inputs.logs, &inputs.facts, findings.last_exception.is_some());
+        let told = || unconfirmed::find(&inputs.logs, &inputs.facts, findings.last_exception.as_ref());
         let suspect = || traced::find(&inputs.snapshots, &inputs.logs).or_else(told);
         let unconfirmed = findings.incidents.is_empty().then(suspect).flatten();
         let mut program = source::read(&inputs.code, &inputs.imported, &documents);
@@ -41,6 +41,12 @@ impl<'a> Job<'a> {
         Self { inputs, findings, unconfirmed, program, is_shown: None }
     }
 
+    #[cfg(feature = "cli")]
+    pub fn without_estimate(mut self) -> Self {
+        self.inputs.drops_estimate = true;
+        self
+    }
+
     /// The facts of the incident that ended the job or, without one, of the whole input.
     pub fn main_facts(&self) -> Gathered {
         let mut main = self.own_facts();
@@ -48,8 +54,12 @@ impl<'a> Job<'a> {
         main
     }
 
+    pub fn main_incident(&self) -> Option<&incident::Incident<'a>> {
+        self.findings.incidents.first().or(self.unconfirmed.as_ref())
+    }
+
     fn own_facts(&self) -> Gathered {
-        match self.findings.incidents.first().or(self.unconfirmed.as_ref()) {
+        match self.main_incident() {
             Some(incident) => self.facts_of(incident),
             None => facts::gather(&self.inputs, &Scene::whole(&self.inputs.logs), None, &self.program),
         }
@@ -87,11 +97,11 @@ impl<'a> Job<'a> {
             None => (report.trend, report.gpus) = (main.trend.take(), take(&mut main.gpus)),
         }
 
-        report.statements = take(&mut main.statements);
+        report.statements = main.heard.statements.clone();
         let editor = Editor::new(&main, &self.program);
         if let Some(crash) = &self.unconfirmed {
             let Occurrence { failure, line, .. } = &crash.occurrences[0];
-            let judgement = rules.judge_unconfirmed(&editor, &main.terms);
+            let judgement = rules.judge_unconfirmed(&editor, crash);
             report.risks = judgement.causes;
             report.unconfirmed = Some(Unconfirmed {
                 headline: headline::unconfirmed(failure).to_owned(),
@@ -143,7 +153,7 @@ impl<'a> Job<'a> {
     ) -> Incident {
         let occurrence = &found.occurrences[found.primary];
         let facts = &gathered.facts;
-        let judgement = rules.judge(&Editor::new(gathered, &self.program), &gathered.terms, depth);
+        let judgement = rules.judge(&Editor::new(gathered, &self.program), found, depth);
         let phase = facts.choice("run.phase");
         Incident {
             headline: headline::headline(&occurrence.failure, phase, facts),

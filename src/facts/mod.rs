@@ -10,11 +10,13 @@ mod said;
 mod smi;
 mod snapshot;
 pub mod summary;
+pub mod terms;
 #[cfg(test)]
 mod tests;
 
 pub use self::code::Sites;
 use self::probe::Probe;
+use self::said::Heard;
 use self::snapshot::Witness;
 use crate::fact::Facts;
 use crate::incident::{Incident, Scene};
@@ -23,8 +25,7 @@ use crate::memory::card::Card;
 use crate::memory::{estimates, known_models, model_name};
 use crate::place::Place;
 use crate::progress::{Survey, trend};
-use crate::report::{Estimate, Gpu, Holder, ModuleCall, Statement, TensorMatch, Trend};
-use crate::said::Terms;
+use crate::report::{Estimate, Gpu, Holder, ModuleCall, TensorMatch, Trend};
 use crate::settings::{self, Settings};
 use crate::setup;
 use crate::sizing;
@@ -40,8 +41,7 @@ pub struct Gathered {
     /// The listings that the traceback goes through.
     pub traced_listings: Vec<usize>,
     pub notes: Vec<String>,
-    pub statements: Vec<Statement>,
-    pub terms: Terms,
+    pub heard: Heard,
     pub card: Option<Card>,
     pub holders: Vec<Holder>,
     pub module: Option<ModuleCall>,
@@ -73,7 +73,7 @@ pub fn gather<'a>(
     let probe = failure.and_then(|failure| Probe::of(scene, failure));
     probe.iter().for_each(|probe| probe.record(&mut facts));
     let holders = probe.as_ref().map(|probe| probe.record_holders(&mut facts)).unwrap_or_default();
-    let (statements, terms) = said::record(&inputs.logs, scene, &mut settings, &mut facts);
+    let heard = said::record(&inputs.logs, scene, &mut settings, &mut facts);
     let mut survey = Survey::of(scene, failure, &facts, &mut settings);
     // What a notebook printed of a model that is gone says nothing of the one that failed.
     let abandoned = failure.map(|failure| program.abandoned_cells(&failure.line.place)).unwrap_or_default();
@@ -116,6 +116,7 @@ pub fn gather<'a>(
     };
     let sizing::Sizing { estimate, outlook } = match failure {
         Some(_) => sizing::after_failure(&job, &mut facts),
+        None if inputs.drops_estimate => sizing::without_forecast(&mut facts),
         None => sizing::before_run(&job, &mut facts).map_err(|note| notes.push(note)).unwrap_or_default(),
     };
     Gathered {
@@ -129,8 +130,7 @@ pub fn gather<'a>(
             .map(|(listing, _)| listing)
             .collect(),
         notes,
-        statements,
-        terms,
+        heard,
         card,
         holders: if holders.is_empty() { traced } else { holders },
         lines: witness.map(|witness| witness.lines().to_vec()).unwrap_or_default(),

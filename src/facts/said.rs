@@ -8,21 +8,22 @@ use crate::memory::known_models;
 use crate::parse::ParsedLog;
 use crate::place::Place;
 use crate::report::Statement;
-use crate::said::{self, Terms};
+use crate::said::{self, Concepts};
 use crate::settings::{Origin, Setting, Settings};
 use crate::size::GIB;
 use crate::text::Line;
 
-/// Records each statement that the user has not struck out by supplying it as false. With a statement, the terms of
-/// its line are struck out too.
-pub fn record(
-    logs: &[&ParsedLog],
-    scene: &Scene<'_>,
-    settings: &mut Settings,
-    facts: &mut Facts,
-) -> (Vec<Statement>, Terms) {
+#[derive(Default)]
+pub struct Heard {
+    pub statements: Vec<Statement>,
+    pub concepts: Concepts,
+    /// The lines of the statements that the user has struck out by supplying them as false. Nothing in them counts.
+    pub struck: Vec<Place>,
+}
+
+pub fn record(logs: &[&ParsedLog], scene: &Scene<'_>, settings: &mut Settings, facts: &mut Facts) -> Heard {
     let is_in_scene = |log: &ParsedLog| scene.lines.iter().any(|line| line.place.file == log.document.name);
-    let (mut understood, mut terms) = (Vec::new(), Terms::new());
+    let mut heard = Heard::default();
     for log in logs.iter().filter(|log| !log.account.lines.is_empty() && is_in_scene(log)) {
         let post = Line::searchable(scene.lines.iter().copied());
         facts.set(
@@ -30,11 +31,11 @@ pub fn record(
             Value::Lines(Arc::new(post)),
             [cite(&log.document.lines[log.account.lines[0]].place)],
         );
-        terms.extend(log.account.terms.clone());
+        heard.concepts.extend(log.account.concepts.clone());
         for said in &log.account.statements {
             match facts.get(said.fact) {
-                None => understood.push(accept(said, settings, facts)),
-                Some(supplied) if !supplied.holds() => terms.retain(|_, place| *place != said.place),
+                None => heard.statements.push(accept(said, settings, facts)),
+                Some(supplied) if !supplied.holds() => heard.struck.push(said.place.clone()),
                 Some(_) => {}
             }
         }
@@ -43,10 +44,11 @@ pub fn record(
         if let Some((name, place)) = names.next().filter(|_| facts.get(said::MODEL).is_none()) {
             facts.set(said::MODEL, Value::Flag(true), [cite(place)]);
             settings.add(Setting::new("model", &name, Origin::Said, cite(place)));
-            understood.push(statement(said::MODEL, format!("The model: {name}"), place));
+            heard.statements.push(statement(said::MODEL, format!("The model: {name}"), place));
         }
     }
-    (understood, terms)
+    heard.concepts.retain(|_, place| !heard.struck.contains(place));
+    heard
 }
 
 fn accept(said: &said::Statement, settings: &mut Settings, facts: &mut Facts) -> Statement {

@@ -96,7 +96,9 @@ impl Counters {
             b"batch" | b"sample" | b"image" | b"document" | b"frame" | b"chunk" | b"item" | b"example"
             | b"request"
                 if total.is_some()
-                    || position <= 1 && !assigned && starts_with_any(rest, &[":", " loss", " |"]) =>
+                    || position <= 1
+                        && !assigned
+                        && starts_with_any(rest, &[":", " loss", ", loss", " |", "  "]) =>
             {
                 self.step_at.get_or_insert(at);
                 self.announced = true;

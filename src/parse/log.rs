@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::failure::{self, Found};
 use super::signature::Role;
 use super::traceback::{self, Frame, Style, Traceback};
-use super::{label, probe, summary};
+use super::{label, probe, progress, summary};
 use crate::said::{self, Account};
 use crate::text::Document;
 
@@ -40,7 +40,9 @@ impl ParsedLog {
         found.iter().filter(is_raised).for_each(|found| is_error[found.at] = true);
         let (tracebacks, in_frame) = traceback::read(lines, |at| is_error[at]);
         label::label(lines, &in_frame);
-        let account = said::read(lines, |at| found.binary_search_by_key(&at, |found| found.at).is_ok());
+        let is_failure = |at| found.binary_search_by_key(&at, |found| found.at).is_ok();
+        let account =
+            said::read(lines, is_failure, |line| progress::tick(line).is_some_and(|tick| tick.result));
         let mut chain_ends: Vec<usize> = (0..tracebacks.len()).collect();
         for (index, traceback) in tracebacks.iter().enumerate().rev() {
             if let Some(cause) = traceback.cause {

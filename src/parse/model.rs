@@ -28,6 +28,11 @@ pub struct Module<'a> {
 }
 
 impl Module<'_> {
+    /// Whether it lies on the way around a residual block.
+    pub fn is_shortcut(&self) -> bool {
+        matches!(self.parent, "downsample" | "shortcut")
+    }
+
     /// The numbers of `name=3` or `name=(3, 3)`.
     pub fn argument(&self, name: &str) -> Vec<u64> {
         let found = words(self.arguments).find(|word| word.text == name && word.after.starts_with('='));

@@ -4,6 +4,7 @@ use nom::Parser;
 use nom::character::complete::{char, space0, space1};
 use nom::sequence::preceded;
 
+use crate::literal;
 use crate::parse::bar::{Bar, bar};
 use crate::parse::counters::{Counters, stage_of};
 pub use crate::parse::tick::{Count, Stage, Tick};
@@ -161,7 +162,7 @@ fn logged(shaped: Shaped<'_>) -> Option<Tick<'_>> {
     let Counters { mut tick, announced, lists_options, .. } = Counters::of(shaped);
     let has_result = tick.result || tick.evaluation_result;
     if tick.step.is_none() && (has_result || tick.stage.is_some() || tick.epoch.is_some()) {
-        tick.step = bracketed_step(line, tick.epoch.is_some());
+        tick.step = bracketed_step(line, tick.epoch.is_some()).or_else(|| counted_batches(line));
     }
     if tick.step.is_none() && tick.epoch.is_none() {
         tick.step = leading_step(line, has_result);
@@ -208,6 +209,14 @@ fn bracketed_step(line: &str, after_epoch: bool) -> Option<Count> {
             && words(&line[..at]).last().is_some_and(|word| is_epochs(word.text));
         (!is_epoch && total? >= value).then_some(Count { value, total })
     })
+}
+
+/// `370/1000 batches`
+fn counted_batches(line: &str) -> Option<Count> {
+    let front = &line[..literal::find!(line, " batches")?];
+    let start = front.trim_end_matches(|c: char| c.is_ascii_digit() || " /".contains(c)).len();
+    let (_, (value, total)) = out_of(front[start..].trim_start()).ok()?;
+    (total? >= value).then_some(Count { value, total })
 }
 
 /// `370/1000 done`, but not a date.

@@ -127,6 +127,7 @@ impl Fix {
 }
 
 impl Claim {
+    pub(crate) const ALIKE: &str = "your wording is like that of other reports with this cause";
     pub(crate) const ONLY_USUAL: &str = "nothing here points to it, but it is common in such jobs";
 }
 

@@ -15,7 +15,7 @@ const MAX_QUESTIONS: usize = 3;
 pub struct Stakes<'r>(BTreeMap<&'r str, f64>);
 
 impl<'r> Stakes<'r> {
-    pub fn new(candidates: &[Candidate<'r>], facts: &Facts) -> Self {
+    pub fn new(candidates: &[&Candidate<'r>], facts: &Facts) -> Self {
         let mut stakes = BTreeMap::new();
         for (position, candidate) in (1u8..).zip(candidates) {
             for clause in &candidate.rule.evidence {
@@ -42,7 +42,7 @@ impl<'r> Stakes<'r> {
     }
 
     /// A candidate's own `[[ask]]` wins a tie with a general one.
-    pub fn next_step(&self, candidates: &[Candidate<'r>], facts: &Facts) -> Option<NextStep> {
+    pub fn next_step(&self, candidates: &[&Candidate<'r>], facts: &Facts) -> Option<NextStep> {
         let own = candidates.iter().flat_map(|candidate| &candidate.rule.details().ask);
         let mut asks: Vec<_> = own.chain(&GENERAL.ask).filter(|ask| facts.get(&ask.fact).is_none()).collect();
         // Where there is an answer already, only what could change it is worth the reader's trouble.

@@ -2,14 +2,15 @@
 
 use super::advise;
 use super::ask::Stakes;
+use super::likeness;
 use super::rank::{self, Candidate};
 use super::rule::Rule;
 use super::shared::GENERAL;
-use super::usual;
 use crate::edit::Editor;
 use crate::fact::{Basis, Facts};
+use crate::facts::terms;
+use crate::incident::Incident;
 use crate::report::{Advice, Cause, Confidence, NextStep, Question, Verdict};
-use crate::said::Terms;
 
 #[derive(Debug, Default)]
 pub struct Judgement {
@@ -27,13 +28,13 @@ pub enum Depth {
     Advice,
 }
 
-pub fn failure(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, depth: Depth) -> Judgement {
-    judge(rules, editor, terms, Confidence::High, depth)
+pub fn failure(rules: &[Rule], editor: &Editor<'_>, incident: &Incident<'_>, depth: Depth) -> Judgement {
+    judge(rules, editor, incident, Confidence::High, depth)
 }
 
 /// The likely causes of a crash that no message proves, and then any other risks.
-pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgement {
-    let mut judgement = judge(rules, editor, terms, Confidence::Medium, Depth::Advice);
+pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, incident: &Incident<'_>) -> Judgement {
+    let mut judgement = judge(rules, editor, incident, Confidence::Medium, Depth::Advice);
     for risk in risks(rules, editor, &judgement.wont_help) {
         match judgement.causes.iter().position(|cause| cause.id == risk.id) {
             // What the code shows is as sure with a description as without.
@@ -50,7 +51,13 @@ pub fn unconfirmed(rules: &[Rule], editor: &Editor<'_>, terms: &Terms) -> Judgem
     judgement
 }
 
-fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence, depth: Depth) -> Judgement {
+fn judge(
+    rules: &[Rule],
+    editor: &Editor<'_>,
+    incident: &Incident<'_>,
+    surest: Confidence,
+    depth: Depth,
+) -> Judgement {
     let facts = editor.facts();
     let firm = facts.down_to(Basis::Firm).map(|firm| rank::causes(rules, &firm));
     let mut candidates = rank::causes(rules, facts);
@@ -59,8 +66,11 @@ fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence,
     if let Some(firm) = firm {
         candidates = held_to(firm, candidates);
     }
-    if !terms.is_empty() {
-        candidates = tempered(candidates, rank::by_wording(rules, facts, terms), is_agreed);
+    // In a plain log, likeness changes only what the evidence leaves open.
+    let is_sure = candidates.first().is_some_and(|first| first.confidence == Confidence::High);
+    if facts.get("post").is_some() || !(is_sure || is_agreed && depth == Depth::Causes) {
+        candidates =
+            likeness::ordered(candidates, is_agreed, rules, facts, &terms::of(incident, editor.known()));
     }
     let unguessed = facts.down_to(Basis::Said);
     let stands = unguessed
@@ -77,12 +87,11 @@ fn judge(rules: &[Rule], editor: &Editor<'_>, terms: &Terms, surest: Confidence,
         ..Judgement::default()
     };
     if depth == Depth::Advice && likely.is_none_or(|first| first.confidence < Confidence::High) {
-        let stakes = Stakes::new(&candidates, facts);
-        judgement.next_step = stakes.next_step(&candidates, facts);
+        let is_grounded = |(at, it): &(usize, &Candidate<'_>)| *at == 0 || it.is_supported();
+        let grounded = Vec::from_iter(candidates.iter().enumerate().filter(is_grounded).map(|(_, it)| it));
+        let stakes = Stakes::new(&grounded, facts);
+        judgement.next_step = stakes.next_step(&grounded, facts);
         judgement.questions = stakes.questions(judgement.next_step.as_ref());
-    }
-    if depth == Depth::Advice {
-        candidates = usual::rounded_out(candidates, rules, facts, terms);
     }
     let causes = candidates.into_iter().map(|found| match depth {
         Depth::Causes => without_fixes(found, facts),
@@ -103,28 +112,6 @@ fn held_to<'r>(firm: Vec<Candidate<'r>>, mut all: Vec<Candidate<'r>>) -> Vec<Can
     all
 }
 
-/// Wording orders the candidates, and may lower confidence but never raises it. A cause stays in front if machine
-/// output makes it sure, or if that output and the words agree on it.
-fn tempered<'r>(
-    mut weighed: Vec<Candidate<'r>>,
-    mut worded: Vec<Candidate<'r>>,
-    is_agreed: bool,
-) -> Vec<Candidate<'r>> {
-    let Some(first) = worded.first_mut() else { return weighed };
-    let same = weighed.iter().position(|other| other.rule.id == first.rule.id);
-    let is_sure = weighed.first().is_some_and(|it| it.confidence == Confidence::High);
-    if same != Some(0) && (is_agreed || is_sure) {
-        let kept = Candidate { confidence: Confidence::Medium, ..weighed.swap_remove(0) };
-        first.confidence = Confidence::Low;
-        worded.retain(|other| other.rule.id != kept.rule.id);
-        return [kept].into_iter().chain(worded).take(rank::MAX_CAUSES).collect();
-    }
-    let least = if is_agreed { Confidence::Medium } else { Confidence::Low };
-    first.confidence =
-        first.confidence.max(least).min(same.map_or(Confidence::Low, |at| weighed[at].confidence));
-    worded
-}
-
 /// A guess may put another cause in front, but not drop the two that lead without it. Tells whether both rankings
 /// put the same one well in front.
 fn keep_in_the_running<'r>(unguessed: Vec<Candidate<'r>>, all: &mut Vec<Candidate<'r>>) -> bool {
@@ -134,7 +121,6 @@ fn keep_in_the_running<'r>(unguessed: Vec<Candidate<'r>>, all: &mut Vec<Candidat
             all.insert(all.len().min(1), Candidate { confidence: Confidence::Low, ..leading });
         }
     }
-    all.truncate(rank::MAX_CAUSES);
     agrees
 }
 

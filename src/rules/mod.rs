@@ -6,14 +6,13 @@ mod error;
 mod file;
 mod join;
 mod judge;
-mod leaning;
+mod likeness;
 mod load;
 mod rank;
 mod rule;
 mod shared;
 mod spell;
 mod summary;
-mod usual;
 mod wish;
 
 pub use error::RuleError;
@@ -25,8 +24,8 @@ pub(crate) use summary::read_summary;
 use crate::edit::Editor;
 #[cfg(feature = "cli")]
 use crate::fact::Facts;
+use crate::incident::Incident;
 use crate::report::{Advice, Cause, Verdict};
-use crate::said::Terms;
 use rule::Rule;
 
 /// Twenty times the longest built-in rule. Each of a rule's clauses is compared with those before it.
@@ -94,12 +93,17 @@ impl Rules {
         self.0.iter().flat_map(|rule| &rule.triggers).map(String::as_str).collect()
     }
 
-    pub(crate) fn judge(&self, editor: &Editor<'_>, terms: &Terms, depth: Depth) -> judge::Judgement {
-        judge::failure(&self.0, editor, terms, depth)
+    pub(crate) fn judge(
+        &self,
+        editor: &Editor<'_>,
+        incident: &Incident<'_>,
+        depth: Depth,
+    ) -> judge::Judgement {
+        judge::failure(&self.0, editor, incident, depth)
     }
 
-    pub(crate) fn judge_unconfirmed(&self, editor: &Editor<'_>, terms: &Terms) -> judge::Judgement {
-        judge::unconfirmed(&self.0, editor, terms)
+    pub(crate) fn judge_unconfirmed(&self, editor: &Editor<'_>, incident: &Incident<'_>) -> judge::Judgement {
+        judge::unconfirmed(&self.0, editor, incident)
     }
 
     /// The positions of the evidence clauses that count, for each rule that is in the running.
@@ -108,11 +112,10 @@ impl Rules {
         self.0.iter().filter_map(|rule| Some((&*rule.id, rank::weigh(rule, facts)?.clauses))).collect()
     }
 
-    /// The situations that hold, and the rules that no fact shuts out.
+    /// The rules that no fact shuts out.
     #[cfg(feature = "cli")]
-    pub(crate) fn situation(&self, facts: &Facts) -> (Vec<&str>, Vec<&str>) {
-        let possible = self.0.iter().filter(|rule| usual::is_possible(rule, facts));
-        (usual::situations(facts), possible.map(|rule| &*rule.id).collect())
+    pub(crate) fn possible(&self, facts: &Facts) -> Vec<&str> {
+        self.0.iter().filter(|rule| rule.is_possible(facts)).map(|rule| &*rule.id).collect()
     }
 
     /// Each candidate's score and the weights that make it, for people who write rules.

@@ -5,12 +5,9 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
-use super::leaning;
 use super::rule::Rule;
 use crate::fact::{Basis, Cite, Facts, Template, qualified};
-use crate::place::Place;
 use crate::report::{Claim, Confidence, Reference, Snippet, Verdict};
-use crate::said::Terms;
 use crate::table::table;
 
 #[derive(Deserialize)]
@@ -23,15 +20,11 @@ struct Level {
 static LEVELS: LazyLock<BTreeMap<Confidence, Level>> = LazyLock::new(|| table!("confidence"));
 /// Sums of tenths are not exact.
 const ROUNDING: f64 = 1e-6;
-pub const MAX_CAUSES: usize = 4;
+const MAX_CAUSES: usize = 4;
 /// A candidate this far behind the first is not worth the reader's time.
 pub const MAX_LAG: f64 = 8.0;
 /// Beside a cause of high confidence, neither is one that merely fits.
 const MIN_BESIDE_HIGH: f64 = 3.0;
-/// So many points for a post's wording are worth a mention, and make a candidate of a cause without evidence.
-const NOTABLE_LEANING: f64 = 1.0;
-/// The terms were fitted on posts that seldom have a traceback.
-const TRUST_BESIDE_FRAMES: f64 = 0.5;
 const MAX_RELATED_LINES: usize = 5;
 
 pub struct Candidate<'r> {
@@ -45,15 +38,15 @@ pub struct Candidate<'r> {
     pub clauses: Vec<usize>,
 }
 
-impl Candidate<'_> {
-    /// Its score without what wording adds.
-    pub fn weight(&self) -> f64 {
-        self.claims.iter().map(|(weight, _)| weight).sum()
+impl<'r> Candidate<'r> {
+    /// Without any evidence.
+    pub fn bare(rule: &'r Rule) -> Self {
+        Self { rule, score: 0.0, confidence: Confidence::Low, claims: Vec::new(), clauses: Vec::new() }
     }
 
     /// Whether more evidence is for it than against.
     pub fn is_supported(&self) -> bool {
-        self.weight() > ROUNDING
+        self.score > ROUNDING
     }
 
     pub fn title_and_verdict(&self, facts: &Facts) -> (String, Verdict) {
@@ -67,11 +60,8 @@ impl Candidate<'_> {
 
 /// The candidates for a failure, likeliest first. Only the first can be above low confidence.
 pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
-    in_order(rules.iter().filter_map(|rule| weigh(rule, facts)))
-}
-
-fn in_order<'r>(weighed: impl Iterator<Item = Candidate<'r>>) -> Vec<Candidate<'r>> {
-    let mut candidates: Vec<_> = weighed.filter(|it| it.score > ROUNDING || it.is_supported()).collect();
+    let mut candidates =
+        Vec::from_iter(rules.iter().filter_map(|rule| weigh(rule, facts)).filter(Candidate::is_supported));
     candidates.sort_by(|a, b| b.score.total_cmp(&a.score));
     let runner_up = candidates.get(1).map_or(0.0, |second| second.score.max(0.0));
     if let Some(first) = candidates.first_mut() {
@@ -84,29 +74,6 @@ fn in_order<'r>(weighed: impl Iterator<Item = Candidate<'r>>) -> Vec<Candidate<'
     }
     candidates.truncate(MAX_CAUSES);
     candidates
-}
-
-/// The same, if the post's wording counted as evidence.
-pub fn by_wording<'r>(rules: &'r [Rule], facts: &Facts, terms: &Terms) -> Vec<Candidate<'r>> {
-    // A traceback would show something of any cause that wording alone could name.
-    let has_frames = facts.get("frames").is_some();
-    let leaned = |mut candidate: Candidate<'r>| {
-        let (points, place) = leaning(candidate.rule, facts, terms);
-        let has_evidence = candidate.claims.iter().any(|(weight, _)| *weight > 0.0);
-        if let Some(place) = place.filter(|_| points >= NOTABLE_LEANING) {
-            let text = "your wording is like that of other reports with this cause".to_owned();
-            candidate.claims.push((0.0, claim(text, &[place.into()])));
-        }
-        (has_evidence || !has_frames && points >= NOTABLE_LEANING)
-            .then_some(Candidate { score: candidate.score + points, ..candidate })
-    };
-    in_order(rules.iter().filter_map(|rule| weigh(rule, facts)).filter_map(leaned))
-}
-
-/// The points that the wording gives a cause, and the line that gives most.
-pub fn leaning<'t>(rule: &Rule, facts: &Facts, terms: &'t Terms) -> (f64, Option<&'t Place>) {
-    let (points, place) = leaning::towards(&rule.id, terms);
-    (if facts.get("frames").is_some() { points * TRUST_BESIDE_FRAMES } else { points }, place)
 }
 
 pub fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
@@ -194,7 +161,7 @@ impl<'a> Claims<'a> {
     }
 }
 
-fn claim(text: String, cites: &[Cite]) -> Claim {
+pub fn claim(text: String, cites: &[Cite]) -> Claim {
     let mut lines = cites.iter().filter_map(|cite| Some((cite, cite.place()?)));
     let Some((first, place)) = lines.next() else { return Claim { text, ..Claim::default() } };
     let mut places = vec![place];

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use serde::Deserialize;
 
 use super::file::{Details, EvidenceClause, RiskClause, RuleFile, Variant};
-use crate::fact::Expression;
+use crate::fact::{Expression, Facts};
 use crate::report::Verdict;
 
 /// Each file of `rules/` as `build.rs` embeds it: its name, its text, and JSON for a `Rule` and its `Details`.
@@ -47,6 +47,15 @@ impl Rule {
         let details = (Details { explain, keywords, fix, wont_help, ask, example }.into(), "");
         let (name, source) = (name.to_owned().into(), source.into());
         Self { name, source, id, title, verdict, requires, triggers, variant, evidence, risk, details }
+    }
+
+    pub fn has_builtin_id(&self) -> bool {
+        BUILTINS.iter().any(|[name, ..]| name["rules/".len()..].strip_suffix(".toml") == Some(&self.id))
+    }
+
+    /// Whether its `requires` is true or unknown.
+    pub fn is_possible(&self, facts: &Facts) -> bool {
+        self.requires.as_ref().and_then(|requires| requires.evaluate(facts)).is_none_or(|it| it.holds())
     }
 
     pub fn details(&self) -> &Details {

@@ -4,21 +4,23 @@
 //! `parts`, on which the `pattern` of each of the `statements` is tried.
 
 mod clauses;
+mod concepts;
 mod lexicon;
 mod parts;
 mod pattern;
 mod speaker;
 mod statements;
-mod terms;
 #[cfg(test)]
 mod tests;
 mod tokens;
 
+pub use self::concepts::Concepts;
 pub use self::statements::Statement;
-pub use self::terms::Terms;
+pub use self::tokens::is_unspaced;
 
 use self::clauses::{Clause, Link, Outcome};
-use self::lexicon::Tag;
+use self::lexicon::{LEXICON, Tag};
+use crate::scan;
 use crate::text::{Label, Line};
 
 /// The fact that the asker names a model. The table of models, not that of statements, knows the names.
@@ -32,16 +34,21 @@ pub struct Account {
     pub statements: Vec<Statement>,
     /// The indexes of the lines that were read.
     pub lines: Vec<usize>,
-    pub terms: Terms,
+    pub concepts: Concepts,
 }
 
 /// Reads the asker's lines, and labels those that no program can have printed.
-pub fn read(lines: &mut [Line], is_failure: impl Fn(usize) -> bool) -> Account {
-    let own = speaker::lines_of_asker(lines, &is_failure);
+pub fn read(
+    lines: &mut [Line],
+    is_failure: impl Fn(usize) -> bool,
+    logs_result: fn(&Line) -> bool,
+) -> Account {
+    let mut own = speaker::lines_of_asker(lines, &is_failure);
+    own.retain(|&at| !logs_result(&lines[at]));
     if own.is_empty() {
         return Account::default();
     }
-    let (mut parts, mut heading, mut told) = (Vec::new(), Vec::<Tag>::new(), Vec::new());
+    let (mut parts, mut heading) = (Vec::new(), Vec::<Tag>::new());
     let seen: Vec<_> = own.iter().map(|&at| (at, clauses::seen(&lines[at].text))).collect();
     let has_speaker = seen.iter().flat_map(|(_, clauses)| clauses).any(|clause| clause.has("person"));
     for (at, mut clauses) in seen {
@@ -54,7 +61,6 @@ pub fn read(lines: &mut [Line], is_failure: impl Fn(usize) -> bool) -> Account {
         if heading.iter().any(|tag| tag.concept == "wish") || clauses.is_empty() {
             continue;
         }
-        told.push(at);
         // "When I resume:" is completed by the error below it.
         let next = (at + 1..lines.len()).find(|&next| lines[next].text.contains(char::is_alphabetic));
         let shows_error =
@@ -67,10 +73,13 @@ pub fn read(lines: &mut [Line], is_failure: impl Fn(usize) -> bool) -> Account {
             parts::parts(clauses).into_iter().map(|tags| (place.clone(), [tags, heading.clone()].concat())),
         );
     }
-    let is_code = |line: &&Line| line.label == Label::Code && line.text.len() <= speaker::MOST_BYTES;
-    let code = lines.iter().filter(is_code).take(speaker::MOST_LINES);
-    let terms = terms::of(told.iter().map(|&at| &lines[at]).chain(code), &parts);
-    Account { statements: statements::find(&parts), lines: own, terms }
+    Account { statements: statements::find(&parts), lines: own, concepts: concepts::of(&parts) }
+}
+
+pub fn mentions_memory(text: &str) -> bool {
+    let tags = LEXICON.tags(&tokens::tokens(text));
+    tags.iter().any(|tag| ["ran_out", "memory", "vram"].contains(&tag.concept))
+        || scan::mentions_failure(text.as_bytes())
 }
 
 /// Whether it is a sentence with "I" or a denial in it, or one in a script that the test for prose does not know.

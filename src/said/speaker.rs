@@ -6,6 +6,7 @@ use crate::text::{Label, Line};
 
 /// A post opens or closes with its writer's words, within so many lines.
 const EDGE: usize = 12;
+const TERSE_POST: usize = 4 * EDGE;
 /// Of the lines that may be a person's, no more than so many are read, and none that is longer.
 pub const MOST_LINES: usize = 200;
 pub const MOST_BYTES: usize = 2000;
@@ -43,7 +44,12 @@ pub fn lines_of_asker(lines: &[Line], is_failure: impl Fn(usize) -> bool) -> Vec
     // An issue form may put its writer's words between a list of versions and a log.
     let is_form = written.iter().take(EDGE).any(|&at| is_fence(&lines[at]) || is_form_heading(&lines[at]));
     let is_filled_in = || own().any(|at| is_sentence(&lines[at]) && says(&lines[at], &["person"]));
-    match is_post(&written, lines, is_failure) || is_form && is_filled_in() {
+    // Few words may stand around a fenced block. Only a model's long output has fences too.
+    let is_terse = || {
+        let tells = |at: usize| !is_failure(at) && says(&lines[at], &TROUBLES);
+        written.len() <= TERSE_POST && is_title(&lines[written[0]]) && own().any(tells)
+    };
+    match is_post(&written, lines, &is_failure) || is_form && (is_filled_in() || is_terse()) {
         true => own().collect(),
         false => Vec::new(),
     }

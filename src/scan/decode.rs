@@ -15,3 +15,10 @@ pub fn with_newlines(text: &str) -> String {
 pub fn decode_line(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode_without_bom_handling(bytes).0
 }
+
+/// The next part of a file with a mark. A character that the file's end cuts is invalid too.
+pub fn decoded(decoder: &mut encoding_rs::Decoder, part: &[u8], is_last: bool) -> String {
+    let mut text = String::with_capacity(decoder.max_utf8_buffer_length(part.len()).unwrap_or(0));
+    let _ = decoder.decode_to_string(part, &mut text, is_last);
+    text
+}

@@ -20,6 +20,7 @@ mod unpack;
 mod zstd;
 
 pub use self::large::select::merge_notes;
+use decode::decoded;
 pub use decode::{decode, decode_line, with_newlines};
 #[cfg(feature = "cli")]
 pub use large::select::Blocks;
@@ -183,10 +184,7 @@ impl<S: Sink> Scanner<S> {
             }
             Stage::Marked(decoder, inner) => {
                 for part in bytes.chunks(STEP) {
-                    let mut text =
-                        String::with_capacity(decoder.max_utf8_buffer_length(part.len()).unwrap_or(0));
-                    let _ = decoder.decode_to_string(part, &mut text, false);
-                    inner.feed(text.as_bytes())?;
+                    inner.feed(decoded(decoder, part, false).as_bytes())?;
                 }
             }
             Stage::Notebook(notebook, sink) => {
@@ -264,7 +262,10 @@ impl<S: Sink> Scanner<S> {
                     (result, _) => result,
                 }
             }
-            Stage::Marked(_, inner) => inner.finish(),
+            Stage::Marked(mut decoder, mut inner) => {
+                inner.feed(decoded(&mut decoder, &[], true).as_bytes())?;
+                inner.finish()
+            }
             Stage::Notebook(notebook, sink) => Ok(notebook.finish(sink.finish(&name))),
             Stage::Pickle(pickle) => match pickle.finish() {
                 Ok(dump) => Ok(Scanned { name, dump: Some(dump), ..Scanned::default() }),

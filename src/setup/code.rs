@@ -129,8 +129,10 @@ impl Code {
                 self.aliases.push((flags[0].to_owned(), flags[1].to_owned()));
             }
         }
-        if let Some((_, call)) =
-            ["@hydra.main(", "@hydra_runner("].iter().find_map(|decorator| text.split_once(decorator))
+        if let Some((_, call)) = ["@hydra.main(", "@hydra_runner("]
+            .iter()
+            .filter(|it| text.contains(**it))
+            .find_map(|decorator| text.split_once(decorator))
         {
             let call = call.split("def ").next().unwrap_or(call);
             let argument = |keyword: &str| {

@@ -86,6 +86,14 @@ pub fn before_run(job: &Job<'_>, facts: &mut Facts) -> Result<Sizing, String> {
     }
 }
 
+/// Records the advice that needs no sizes.
+pub fn without_forecast(facts: &mut Facts) -> Sizing {
+    let mut draft = Draft::on(facts);
+    Advisor { demand: None, is_evaluation: false }.record(&mut draft);
+    facts.set_all(draft.finish());
+    Sizing::default()
+}
+
 /// `seen` is what the step is known to have needed.
 fn advise(demand: &Demand, room: f64, seen: f64, is_evaluation: bool, facts: &mut Draft<'_>) {
     Advisor { demand: Some((demand, room)), is_evaluation }.record(facts);

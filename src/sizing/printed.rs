@@ -21,10 +21,7 @@ pub fn chain(modules: &[Module<'_>]) -> Option<String> {
     (members.iter().map(|it| it.copies.min(MAX_LAYERS)).sum::<u64>() < MAX_LAYERS).then_some(())?;
     let (mut layers, mut is_flat) = (String::new(), false);
     // A residual block's side branch does not lie on the way of its main one.
-    for layer in members
-        .iter()
-        .filter(|it| !it.arguments.is_empty() && !matches!(it.parent, "downsample" | "shortcut"))
-    {
+    for layer in members.iter().filter(|it| !it.arguments.is_empty() && !it.is_shortcut()) {
         if layer.class == "Linear" && !std::mem::replace(&mut is_flat, true) {
             layers += "nn.Flatten(), ";
         }

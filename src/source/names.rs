@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::record::Split;
 use crate::{literal, shape};
@@ -32,14 +32,11 @@ const MAYBE_BULKY: &str =
     "hidden hiddens activation activations recon reconstruction reconstructed fake generated";
 
 /// Whether `word` is in a list of words between spaces.
-pub fn among(word: &str, list: &str) -> bool {
-    let (word, list) = (word.as_bytes(), list.as_bytes());
-    let is_entry = |at: usize| {
-        (at == 0 || list[at - 1] == b' ')
-            && list.get(at + word.len()).is_none_or(|next| *next == b' ')
-            && list[at..].starts_with(word)
-    };
-    word.first().is_some_and(|first| memchr::memchr_iter(*first, list).any(is_entry))
+pub fn among(word: &str, list: &'static str) -> bool {
+    thread_local!(static LISTS: RefCell<FxHashMap<*const str, FxHashSet<&'static str>>> = RefCell::default());
+    LISTS.with_borrow_mut(|lists| {
+        lists.entry(list).or_insert_with(|| list.split_ascii_whitespace().collect()).contains(word)
+    })
 }
 
 /// Whether `text` holds any of the pieces in a list.
@@ -104,14 +101,14 @@ pub fn in_text(text: &str) -> impl Iterator<Item = &str> + Clone {
 }
 
 pub fn last(name: &str) -> &str {
-    name.rsplit('.').next().unwrap_or(name)
+    &name[name.bytes().rposition(|byte| byte == b'.').map_or(0, |dot| dot + 1)..]
 }
 
-fn any_of(words: &Words, list: &str) -> bool {
+fn any_of(words: &Words, list: &'static str) -> bool {
     words.iter().any(|word| among(word, list))
 }
 
-pub fn has_word(name: &str, list: &str) -> bool {
+pub fn has_word(name: &str, list: &'static str) -> bool {
     any_of(&words(name), list)
 }
 

@@ -17,7 +17,7 @@ pub fn trace<'m, 'a>(modules: &'m [Module<'a>], input: &[u64]) -> Vec<FeatureMap
             (channels, sides) = (None, input.to_vec());
         }
         // A residual block's side branch ends with the size that its main branch has reached.
-        if matches!(layer.parent, "downsample" | "shortcut") {
+        if layer.is_shortcut() {
             continue;
         }
         let Some(next) =

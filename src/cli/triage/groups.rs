@@ -124,8 +124,8 @@ fn group(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::report::Outcome;
     use crate::report::Cause;
+    use crate::report::Outcome;
 
     fn incident(fingerprint: &str, cause: &str, confidence: Confidence, outcome: Outcome) -> Incident {
         let causes = vec![Cause { id: cause.to_owned(), confidence, ..Cause::default() }];

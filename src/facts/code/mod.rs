@@ -56,7 +56,8 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
         let uses = lines.iter().filter(|(text, place)| !is_import(text) && is_current(place) == current);
         uses.flat_map(|(text, _)| names_in(text)).filter(|name| !name.is_empty()).collect()
     };
-    let former = names(false);
+    let former =
+        if lines.iter().any(|(_, place)| place.cell.is_some()) { names(false) } else { HashSet::new() };
     let current = if former.is_empty() { HashSet::new() } else { names(true) };
     let is_stale = |text: &str| {
         is_import(text)

@@ -94,7 +94,7 @@ const INNOCENT_WORDS: &[&str] = &[
 pub fn mask(text: &str) -> String {
     let (mut secrets, mut at) = (Vec::new(), 0);
     while let Some(word) = next_word(text, at) {
-        let direct = issued_token(text, word.start).or_else(|| in_url(text, word.end));
+        let direct = issued_token(text, word.clone()).or_else(|| in_url(text, word.end));
         let name = Name::at(text, word.clone()).filter(|_| direct.is_none());
         let direct = direct.or_else(|| named(text, name.as_ref()?));
         at = direct.as_ref().map_or(word.end, |secret| secret.end);
@@ -172,7 +172,8 @@ fn looks_random(value: &str) -> bool {
     })
 }
 
-fn issued_token(text: &str, start: usize) -> Option<Range<usize>> {
+fn issued_token(text: &str, Range { start, end }: Range<usize>) -> Option<Range<usize>> {
+    (end - start >= 16 || text[end..].starts_with('.')).then_some(())?;
     let prefix = PREFIXES.iter().find(|prefix| literal::starts_with(&text[start..], prefix))?;
     let has_parts = matches!(*prefix, "eyJ" | "ya29.");
     let body = run(text, start + prefix.len(), |c| is_word(c) || (has_parts && c == '.'));

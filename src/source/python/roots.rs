@@ -1,8 +1,7 @@
 //! Where the trace starts: each file's top level, then every function that nothing has called.
 
-use std::collections::HashSet;
-
 use ruff_python_ast::{Expr, Stmt};
+use rustc_hash::FxHashSet;
 
 use super::value::{Kind, ObjectId, Role, Value};
 use super::{Importer, Request};
@@ -16,7 +15,7 @@ impl Tracer<'_> {
         // A traceback names its files innermost first, so the script that imports the others comes last.
         let mut order: Vec<usize> =
             (0..self.parsed.len()).rev().filter(|it| !self.is_imported(*it)).collect();
-        let mut imported = HashSet::new();
+        let mut imported = FxHashSet::default();
         for &file in order.iter().filter(|_| order.len() > 1) {
             let importer = Importer { file, script: file, searches_everywhere: true };
             let requests = Request::all(&self.parsed[file].listing.text);
@@ -62,11 +61,13 @@ impl Tracer<'_> {
     }
 
     pub fn run_uncalled(&mut self) {
-        let called: HashSet<&str> =
+        let called: FxHashSet<&str> =
             self.parsed.iter().flat_map(|parsed| called_names(&parsed.listing.text)).collect();
-        let texts = self.functions.iter().map(|it| (it.listing, it.definition.range)).collect::<HashSet<_>>();
+        let may_wrap = Vec::from_iter(self.parsed.iter().map(|it| may_wrap_calls(&it.listing.text)));
+        let texts = self.functions.iter().filter(|it| may_wrap[it.listing]);
+        let texts = texts.map(|it| (it.listing, it.definition.range)).collect::<FxHashSet<_>>();
         let texts = texts.into_iter().map(|(listing, range)| self.text(Span { listing, range }));
-        let wrapped: HashSet<&str> =
+        let wrapped: FxHashSet<&str> =
             texts.filter(|text| may_wrap_calls(text)).flat_map(called_names).collect();
         let orphan = self.create(Role::Plain);
         // Methods that were pasted without their class still call each other.

@@ -57,7 +57,7 @@ impl Tracer<'_> {
         if is_own_transpose && self.origin() == Origin::Paste {
             self.see(Sign::AllPairs, product);
         }
-        let mentions = |words: &str| {
+        let mentions = |words: &'static str| {
             text.split(|c: char| !c.is_alphanumeric())
                 .take(60)
                 .any(|word| among(&word.to_ascii_lowercase(), words))

@@ -23,7 +23,8 @@ impl Tracer<'_> {
             return call.positional().for_each(|column| self.name_set(column.span));
         }
         let text = call.positional().next().map_or("", |first| self.text(first.span));
-        let has = |text: &str, words: &str| names::in_text(text).take(40).any(|name| has_word(name, words));
+        let has =
+            |text: &str, words: &'static str| names::in_text(text).take(40).any(|name| has_word(name, words));
         let is_table =
             has(text, "df dataframe") && mentions(text, ".values .to_numpy(") && !text.contains("loc[");
         let is_listing =

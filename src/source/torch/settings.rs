@@ -20,11 +20,7 @@ impl Tracer<'_> {
             return;
         }
         let Some(known) = look_up(name).filter(|known| !OF_LAYERS.contains(&known.key)) else { return };
-        let key = match known.for_evaluation {
-            true if known.key.contains("batch") => "eval_batch",
-            true => return,
-            false => known.key,
-        };
+        let Some(key) = known.own_key() else { return };
         let text = match &value.kind {
             Kind::Text(text) => text.to_string(),
             Kind::Bool(flag) => flag.to_string(),

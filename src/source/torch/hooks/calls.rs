@@ -2,6 +2,7 @@
 
 use ruff_python_ast::{Stmt, StmtClassDef, StmtFunctionDef};
 
+use crate::literal::Stems;
 use crate::source::names;
 use crate::source::python::{Argument, Call, Kind, ObjectId, Role, Value};
 use crate::source::record::Grad;
@@ -21,7 +22,8 @@ pub fn is_called_for_object(method: &str) -> bool {
 
 /// Whether a function with this text may change what the functions that it calls do.
 pub fn may_wrap_calls(text: &str) -> bool {
-    names::mentions(text, "no_grad inference_mode set_grad_enabled")
+    static SWITCHES: Stems = Stems::new(&["no_grad", "inference_mode", "set_grad_enabled"]);
+    SWITCHES.occur_in(text)
 }
 
 /// Whether the hooks stand for this package, even if one of the given files has its name.

@@ -33,6 +33,7 @@ static CUES: Stems = Stems::new(&[
     "no_grad():",
     "inference_mode():",
 ]);
+static WORK: Stems = Stems::new(&["model(", "net(", "loss", "loader"]);
 /// The steps for one function that nothing calls, and for one that only builds or applies layers.
 const ROOT_FUEL: usize = 20_000;
 const PART_FUEL: usize = 800;
@@ -91,7 +92,6 @@ impl Tracer<'_> {
     /// Whether a function could show anything on its own. Most of a library's cannot.
     fn is_promising(&self, definition: &StmtFunctionDef) -> bool {
         let (text, name) = (self.source(definition), definition.name.as_str());
-        let mentions = |list: &str| names::mentions(text, list);
         let keeps_on_self = |line: &str| {
             line.split_once(['=', '(']).is_some_and(|(start, _)| {
                 start.contains("self.") && (start.ends_with([' ', '+']) || start.ends_with(".append"))
@@ -102,7 +102,7 @@ impl Tracer<'_> {
             || names::among(name, "main compute_loss")
             || name == "forward" && text.lines().any(keeps_on_self)
             || CUES.occur_in(text)
-            || mentions("for while") && mentions("model( net( loss loader")
+            || WORK.occur_in(text) && (text.contains("for") || text.contains("while"))
     }
 
     fn run_root(&mut self, function: usize, orphan: ObjectId) {

@@ -277,7 +277,7 @@ def fit_terms(samples: list[Sample]) -> tuple[list[str], Floats]:
 
     It is fitted again on the entries that matter most.
     """
-    samples = [it for it in samples if it.right or it.kind == "held" and it.wrong]
+    samples = [it for it in samples if it.right or it.wrong]
     samples = [it for it in samples if it.is_weighed and it.acceptable & set(it.found["possible"])]
     # A term counts only if composed posts have it, so that no real case is known by a word of its own.
     uses = Counter(term for it in samples for term, _ in it.found["terms"] if it.is_composed or term[0] == ":")

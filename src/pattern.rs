@@ -102,6 +102,11 @@ impl Pattern {
         starts
     }
 
+    #[cfg(feature = "cli")]
+    pub fn prepare(&self) {
+        self.branches();
+    }
+
     fn branches(&self) -> &[Branch] {
         self.branches.get_or_init(|| {
             let body = self.source.strip_prefix("(?i)");

@@ -98,6 +98,10 @@ fn a_post_gets_causes_however_it_tells_of_the_trouble() {
     ] {
         assert!(report(&post).unconfirmed.is_some(), "{post}");
     }
+    let unknown = format!(
+        "Why does my run stop here?\n{frames}RuntimeError: Could not allocate tensor with 9 bytes. There is not enough GPU video memory available!"
+    );
+    assert!(report(&unknown).unconfirmed.is_some());
     let other_error = format!("My validation fails with this:\n{frames}KeyError: 'labels'");
     assert!(report(&other_error).risks.is_empty());
 }

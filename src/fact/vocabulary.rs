@@ -57,6 +57,12 @@ pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = 
 });
 pub static DOMAINS: LazyLock<BTreeMap<String, Domain>> = LazyLock::new(|| table!("questions"));
 
+/// Parses the definitions, which nearly every diagnosis needs, so that another thread need not.
+#[cfg(feature = "cli")]
+pub fn prepare() {
+    DEFINITIONS.values().for_each(|definition| definition.is.prepare());
+}
+
 /// Each fact's name and description.
 pub fn list() -> impl Iterator<Item = (&'static str, &'static str)> {
     let defined = DEFINITIONS.iter().map(|(name, definition)| (name.as_str(), definition.about.as_str()));

@@ -4,6 +4,7 @@ use super::{Incident, Scene};
 use crate::fact::Supplied;
 use crate::parse::ParsedLog;
 use crate::parse::failure::Failure;
+use crate::parse::signature::TABLE;
 use crate::place::Place;
 use crate::report::{Backend, Exception, Resource};
 use crate::said::{self, Statement};
@@ -19,7 +20,8 @@ pub fn find<'a>(
     supplied: &[&Supplied],
     last: Option<&Exception>,
 ) -> Option<Incident<'a>> {
-    let has_other_error = last.is_some_and(|last| !may_be_cut_short(last));
+    let tells_of_lack = last.is_some_and(|last| TABLE.lacking.is_match(&last.message));
+    let has_other_error = !tells_of_lack && last.is_some_and(|last| !may_be_cut_short(last));
     let statements = logs.iter().flat_map(|log| &log.account.statements);
     let is_struck = |said: &&Statement| supplied.iter().any(|it| it.denies(said.fact));
     let (any_struck, statements) =
@@ -28,7 +30,9 @@ pub fn find<'a>(
     let of_trouble = || ["said.memory.", "said.fails.", "said.depends."].into_iter().find_map(said);
     // Another exception is often only what became of a job without memory.
     let described = PLAINLY_MEMORY.into_iter().find_map(said).map(|said| &said.place);
-    let vaguely = || of_trouble().map(|said| &said.place).or_else(|| mention(logs).filter(|_| !any_struck));
+    let vaguely = || {
+        of_trouble().map(|said| &said.place).or_else(|| mention(logs, tells_of_lack).filter(|_| !any_struck))
+    };
     let described = described.or_else(|| vaguely().filter(|_| !has_other_error));
 
     let scene = Scene::whole(logs);
@@ -55,8 +59,8 @@ fn may_be_cut_short(Exception { name, message, .. }: &Exception) -> bool {
     is_likely(name) && (message.is_empty() || message.starts_with("Caught "))
 }
 
-/// Where the asker speaks of memory at all, if only to guess or to quote.
-fn mention<'a>(logs: &[&'a ParsedLog]) -> Option<&'a Place> {
+/// Where the asker speaks of memory at all, if only to guess or to quote. If it `is_implied`, any of their lines will do.
+fn mention<'a>(logs: &[&'a ParsedLog], is_implied: bool) -> Option<&'a Place> {
     let mut lines = logs.iter().flat_map(|log| log.account.lines.iter().map(|&at| &log.document.lines[at]));
-    Some(&lines.find(|line| said::mentions_memory(&line.text))?.place)
+    Some(&lines.find(|line| is_implied || said::mentions_memory(&line.text))?.place)
 }

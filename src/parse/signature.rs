@@ -39,6 +39,7 @@ pub struct Table {
     pub handled: Pattern,
     pub went_on: Pattern,
     pub finished: Pattern,
+    pub lacking: Pattern,
     pub signature: Vec<Signature>,
     pub fallout: Vec<Fallout>,
 }
@@ -263,7 +264,12 @@ mod tests {
             figures.chain([&signature.pattern]).chain(&signature.unless).chain(&signature.unless_near)
         });
         let fallout = TABLE.fallout.iter().map(|fallout| &fallout.pattern);
-        for pattern in of_signatures.chain(fallout).chain([&TABLE.handled, &TABLE.went_on, &TABLE.finished]) {
+        for pattern in of_signatures.chain(fallout).chain([
+            &TABLE.handled,
+            &TABLE.went_on,
+            &TABLE.finished,
+            &TABLE.lacking,
+        ]) {
             assert_eq!(pattern.check(), Ok(()), "{pattern:?}");
         }
     }

@@ -102,11 +102,9 @@ impl Code {
             by: name.to_owned(),
             is_default: contains_any(line, FALLS_BACK),
         };
-        for line in text.lines().filter(|line| {
-            line.len() < 1000
-                && memchr::memchr2(b'"', b'\'', line.as_bytes()).is_some()
-                && !line.trim_start().starts_with('#')
-        }) {
+        for line in
+            quoting_lines(text).filter(|line| line.len() < 1000 && !line.trim_start().starts_with('#'))
+        {
             let mut literals =
                 line.split(['"', '\'']).skip(1).step_by(2).filter(|literal| !literal.contains(' '));
             if line.contains("from_pretrained(") && self.models.len() < MAX_PATHS {
@@ -146,4 +144,15 @@ impl Code {
             );
         }
     }
+}
+
+/// The lines that have a quotation mark.
+fn quoting_lines(mut rest: &str) -> impl Iterator<Item = &str> {
+    std::iter::from_fn(move || {
+        let quote = memchr::memchr2(b'"', b'\'', rest.as_bytes())?;
+        let line = rest[..quote].rfind('\n').map_or(rest, |end| &rest[end + 1..]);
+        let first;
+        (first, rest) = line.split_once('\n').unwrap_or((line, ""));
+        Some(first)
+    })
 }

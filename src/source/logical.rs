@@ -152,6 +152,16 @@ pub fn indent_width(line: &str) -> usize {
     line.chars().take_while(|c| c.is_whitespace()).map(|c| if c == '\t' { 4 } else { 1 }).sum()
 }
 
+/// Whether a line is a statement too short to be deep, with nothing that could continue it. Most lines are.
+fn is_plainly_whole(line: &str) -> bool {
+    let mut open = 0;
+    let is_plain = |byte: u8| {
+        open += i32::from(matches!(byte, b'(' | b'[' | b'{')) - i32::from(matches!(byte, b')' | b']' | b'}'));
+        open >= 0 && !matches!(byte, b'"' | b'\'' | b'#' | b'\\')
+    };
+    line.len() <= (MAX_DEPTH / BRACKET_DEPTH) as usize && line.bytes().all(is_plain) && open == 0
+}
+
 /// Whether every statement of `text` is closed, and shallow enough to hand to the parser.
 pub fn is_safe(text: &str) -> bool {
     let (mut statement, mut blocks) = (Statement::default(), Vec::new());
@@ -162,7 +172,9 @@ pub fn is_safe(text: &str) -> bool {
             blocks.truncate(blocks.partition_point(|outer| *outer < width));
             blocks.push(width);
         }
-        statement.feed(code);
+        if !(statement.is_complete() && is_plainly_whole(code)) {
+            statement.feed(code);
+        }
         if statement.too_deep || statement.broken || blocks.len() > MAX_BLOCKS {
             return false;
         }

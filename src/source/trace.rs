@@ -3,11 +3,11 @@
 //! Both arms of an undecided branch are taken, the code's own functions are entered, and a loop runs twice, so that
 //! what the second iteration still holds of the first can be seen.
 
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 use ruff_python_ast::{StmtClassDef, StmtFunctionDef};
 use ruff_text_size::Ranged;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Span;
 use super::files::Parsed;
@@ -58,14 +58,14 @@ pub struct Tracer<'a> {
     pub graph: torch::Graph,
     pub objects: Vec<Object>,
     /// The objects that stand for values of unknown kind, by label and birth.
-    pub stand_ins: HashMap<(Rc<str>, usize), ObjectId>,
+    pub stand_ins: FxHashMap<(Rc<str>, usize), ObjectId>,
     /// Each write with what it replaced, so that a branch can be undone and a loop can see what it wrote.
     pub journal: Vec<(ObjectId, Rc<str>, Option<Slot>)>,
     pub functions: Vec<Function<'a>>,
     pub closures: Vec<Closure<'a>>,
     pub classes: Vec<Class<'a>>,
     /// The definitions whose bodies were entered, with the steps that their calls took to no purpose.
-    pub entered: HashMap<Span, usize>,
+    pub entered: FxHashMap<Span, usize>,
     /// Each listing's global scope, once it has started to run.
     pub modules: Vec<Option<ObjectId>>,
     pub project: Project<'a>,
@@ -79,7 +79,7 @@ pub struct Tracer<'a> {
     pub holdings: torch::Holdings,
     pub callbacks: torch::Callbacks,
     pub checkpoints: Vec<torch::Checkpoint>,
-    pub seen: HashSet<(Span, Sign)>,
+    pub seen: FxHashSet<(Span, Sign)>,
     /// A model has a part whose size the code does not show.
     pub has_unknown_parts: bool,
     pub clock: usize,

@@ -118,17 +118,33 @@ impl Expression {
 
     /// The facts that it mentions.
     pub fn names(&self) -> Vec<&str> {
-        let (mut names, mut pending) = (Vec::new(), Vec::from_iter(self.parsed()));
-        while let Some(expr) = pending.pop() {
+        self.parts()
+            .filter_map(|part| if let Expr::Name(name, _) = part { Some(&**name) } else { None })
+            .collect()
+    }
+
+    /// Parses it and its patterns now.
+    #[cfg(feature = "cli")]
+    pub fn prepare(&self) {
+        self.parts().for_each(|part| {
+            if let Expr::Matches(_, pattern) = part {
+                pattern.prepare()
+            }
+        });
+    }
+
+    fn parts(&self) -> impl Iterator<Item = &Expr> {
+        let mut pending = Vec::from_iter(self.parsed());
+        std::iter::from_fn(move || {
+            let expr = pending.pop()?;
             match expr {
-                Expr::Literal(_) => {}
-                Expr::Name(name, _) => names.push(name.as_str()),
+                Expr::Literal(_) | Expr::Name(..) => {}
                 Expr::Not(inner) | Expr::Matches(inner, _) => pending.push(inner),
                 Expr::Binary(left, _, right) => pending.extend([&**left, &**right]),
                 Expr::Call(_, arguments) => pending.extend(arguments),
             }
-        }
-        names
+            Some(expr)
+        })
     }
 }
 

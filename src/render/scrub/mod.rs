@@ -3,12 +3,18 @@
 mod identity;
 mod secrets;
 
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use self::identity::Identities;
 use crate::report::Report;
+use crate::shape;
+
+const SENTENCE_BYTES: usize = 32;
 
 /// A copy of `report` with every string cleaned.
 pub fn report(report: &Report, anonymize: bool) -> Report {
@@ -32,10 +38,20 @@ impl<T: Serialize + DeserializeOwned> Piece for T {
 
 /// Cleans every string in the pieces of one report. They go one by one, since a tree of JSON is many times their size.
 pub fn in_place(pieces: &mut [&mut dyn Piece], anonymize: bool) {
-    let mut identities = Identities::default();
+    let (mut identities, known) =
+        (Identities::default(), RefCell::new(FxHashMap::<String, String>::default()));
+    // Many findings say the same sentences.
+    let clean = |dirty: &str| match known.borrow_mut() {
+        _ if dirty.len() < SENTENCE_BYTES => text(dirty),
+        mut known => known.get(dirty).cloned().unwrap_or_else(|| {
+            let clean = text(dirty);
+            shape::remember(&mut known, dirty.to_owned(), clean.clone());
+            clean
+        }),
+    };
     for piece in pieces.iter_mut() {
         piece.edit(&mut |tree| {
-            clean_tree(tree, &text);
+            clean_tree(tree, &clean);
             if anonymize {
                 identities.learn(tree);
             }

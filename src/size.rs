@@ -14,9 +14,14 @@ pub const GIB: u64 = 1 << 30;
 /// What a [`unit`] can start with.
 pub const UNIT_INITIALS: [char; 11] = ['k', 'K', 'M', 'G', 'T', 'P', 'E', 'm', 'g', 'b', 'B'];
 
+/// How many digits the text starts with.
+#[inline]
+pub fn digits(text: &str) -> usize {
+    text.bytes().take_while(u8::is_ascii_digit).count()
+}
+
 /// An unsigned decimal such as `394`, `394.` or `15.78`.
 pub fn decimal(input: &str) -> IResult<&str, f64> {
-    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
     let length = match digits(input) {
         0 => 0,
         whole => whole + input[whole..].strip_prefix('.').map_or(0, |fraction| 1 + digits(fraction)),

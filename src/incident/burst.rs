@@ -134,8 +134,7 @@ fn follows_other_error(log: &Log<'_>, at: usize) -> bool {
     })
     .any(|traceback| {
         let text = &log.lines[traceback.end].text;
-        let is_consequence =
-            TABLE.fallout.iter().any(|kind| kind.pattern.is_match(text)) || log.is_failure(traceback.end);
+        let is_consequence = TABLE.is_fallout(text) || log.is_failure(traceback.end);
         !is_consequence && is_same_moment(log, traceback.end, at)
     })
 }

@@ -220,9 +220,7 @@ impl Run {
 
 /// The line after the last one, between a crash and `limit`, that still belongs to the crash.
 fn after_fallout(log: &Log<'_>, crash: usize, limit: usize) -> usize {
-    let belongs = |&at: &usize| {
-        log.is_failure(at) || TABLE.fallout.iter().any(|kind| kind.pattern.is_match(&log.lines[at].text))
-    };
+    let belongs = |&at: &usize| log.is_failure(at) || TABLE.is_fallout(&log.lines[at].text);
     (crash + 1..limit).take(400).filter(belongs).last().unwrap_or(crash) + 1
 }
 

@@ -109,9 +109,8 @@ pub fn last_exception(logs: &[Log<'_>], bursts: &[Vec<Burst<'_>>]) -> Option<Exc
         at_end.map(move |traceback| (log, traceback))
     });
     // A launcher's own exception never holds the cause.
-    let is_consequence = |log: &Log<'_>, traceback: &Traceback| {
-        TABLE.fallout.iter().any(|kind| kind.pattern.is_match(&log.lines[traceback.end].text))
-    };
+    let is_consequence =
+        |log: &Log<'_>, traceback: &Traceback| TABLE.is_fallout(&log.lines[traceback.end].text);
     let (log, traceback) = candidates
         .min_by_key(|&(log, traceback)| (is_consequence(log, traceback), traceback.frames.is_empty()))?;
     let ((name, message), place) = (traceback.exception.as_ref()?, &log.lines[traceback.end].place);

@@ -6,6 +6,7 @@ use crate::parse::words::{
     BLANKS, Lower, Word, contains_any, names_evaluation, out_of, starts_with_any, words,
 };
 use crate::shape::{Shaped, by_shape};
+use crate::size::digits;
 
 /// What the words of a line and the numbers behind them add up to.
 #[derive(Clone, Default)]
@@ -125,10 +126,6 @@ fn after_separator(input: &str) -> Option<&str> {
 /// How many digits follow the point that `text` starts with.
 fn decimals(text: &str) -> usize {
     text.strip_prefix('.').map_or(0, digits)
-}
-
-fn digits(text: &str) -> usize {
-    text.bytes().take_while(u8::is_ascii_digit).count()
 }
 
 fn is_result(word: Word<'_>, value: &str) -> bool {

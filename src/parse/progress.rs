@@ -234,8 +234,7 @@ mod tests {
     use super::*;
 
     fn tick(text: &str) -> Option<Tick<'static>> {
-        let mut line = crate::text::Document::plain("log", text).lines.remove(0);
-        text.clone_into(&mut line.text);
+        let line = crate::text::Document::plain("log", text).lines[0].sibling(text);
         super::tick(Box::leak(Box::new(line)))
     }
 

@@ -10,7 +10,7 @@ use nom::{IResult, Parser};
 use crate::literal::Stems;
 use crate::parse::words::{BLANKS, contains_any, count, is_word_byte, starts_with_any};
 use crate::shape::{Shaped, by_shape};
-use crate::size::{GIB, MIB, UNIT_INITIALS, decimal, unit};
+use crate::size::{GIB, MIB, UNIT_INITIALS, decimal, digits, unit};
 
 /// What a figure measures, with the best witness of a leak first.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -92,7 +92,7 @@ fn locate(line: &str) -> Rc<[Located]> {
     while let Some(found) = line.as_bytes()[at..].iter().position(u8::is_ascii_digit) {
         let start = at + found;
         let Ok((rest, (amount, unit))) = figure(&line[start..]) else {
-            at = start + line[start..].bytes().take_while(u8::is_ascii_digit).count();
+            at = start + digits(&line[start..]);
             continue;
         };
         at = line.len() - rest.len();

@@ -116,6 +116,12 @@ impl From<String> for Figures {
     }
 }
 
+impl Table {
+    pub fn is_fallout(&self, text: &str) -> bool {
+        self.fallout.iter().any(|kind| kind.pattern.is_match(text))
+    }
+}
+
 impl Signature {
     /// Where in the line it matches.
     pub fn start(&self, line: &str) -> Option<usize> {

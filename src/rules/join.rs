@@ -15,7 +15,7 @@ pub fn enough(mut fixes: Vec<Worded>, outlook: &Outlook, editor: &Editor<'_>) ->
     let falls_short = |at: &usize| fixes[*at].measure.is_some_and(|it| chance(&[it]) == Chance::None);
     let short = Vec::from_iter((0..fixes.len()).filter(falls_short));
     let members = |set: u32| {
-        Vec::from_iter((0..).zip(&short).filter(|(bit, _)| set >> bit & 1 == 1).map(|(_, at)| *at))
+        Vec::from_iter((0..MAX_SHORT).zip(&short).filter(|(bit, _)| set >> bit & 1 == 1).map(|(_, at)| *at))
     };
     let sets =
         (0..1u32 << short.len().min(MAX_SHORT)).filter(|set| (2..=MAX_JOINED).contains(&set.count_ones()));

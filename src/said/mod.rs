@@ -1,7 +1,7 @@
 //! What the asker says in their own words.
 //!
 //! The `speaker`'s lines become `tokens`, whose concepts the `lexicon` knows. Their `clauses` are joined into
-//! `parts`, on which the `pattern` of each of the `statements` is tried.
+//! `parts`, on which the `pattern` of each of the `statements` is tried, and whose `concepts` are listed.
 
 mod clauses;
 mod concepts;

@@ -1,5 +1,7 @@
 //! Splits a line into words, numbers and the marks between clauses.
 
+use crate::size::digits;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Class {
     Word,
@@ -77,7 +79,6 @@ fn class_of_mark(mark: char, before: &str, after: &str) -> Option<Class> {
 
 /// Takes in a decimal point, and commas between thousands.
 fn number_length(text: &str) -> usize {
-    let digits = |text: &str| text.bytes().take_while(u8::is_ascii_digit).count();
     let mut length = digits(text);
     loop {
         let more = text.get(length + 1..).map_or(0, digits);

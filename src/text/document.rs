@@ -39,7 +39,7 @@ pub struct Line {
     pub after_gap: bool,
     /// For a failure's line in a large input: how many more like it were counted but not kept.
     pub omitted_repeats: u64,
-    /// Known once the prefixes are gone. From then on, `text` is changed only through `edit`.
+    /// Known once the prefixes are gone. From then on, whatever changes `text` must call `edit`.
     pub(super) shape: Option<Shape>,
 }
 

@@ -72,7 +72,7 @@ fn starts_with_exception(text: &str) -> bool {
 
 /// The text after one or more digits.
 fn after_digits(text: &str) -> Option<&str> {
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+    let digits = crate::size::digits(text);
     (digits > 0).then(|| &text[digits..])
 }
 

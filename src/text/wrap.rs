@@ -310,9 +310,9 @@ fn repeats_message(text: &str, next: &str) -> bool {
         .any(|part| next.contains(part) && text.contains(part))
 }
 
-fn is_word(word: &str) -> bool {
-    let lower = || word.bytes().map(|byte| byte.to_ascii_lowercase());
-    WORDS.binary_search_by(|known| known.bytes().cmp(lower())).is_ok()
+fn is_word(letters: impl Iterator<Item = u8> + Clone) -> bool {
+    let lower = letters.map(|byte| byte.to_ascii_lowercase());
+    WORDS.binary_search_by(|known| known.bytes().cmp(lower.clone())).is_ok()
 }
 
 fn starts_word(start: &str) -> bool {
@@ -324,14 +324,11 @@ fn glue(text: &str, next: &str) -> Option<&'static str> {
     let is_letter = |c: char| c.is_ascii_alphabetic();
     let tail = &text[text.trim_end_matches(is_letter).len()..];
     let head = &next[..next.len() - next.trim_start_matches(is_letter).len()];
-    let is_split = !tail.is_empty() && !head.is_empty() && tail.len() + head.len() < 20 && {
-        let lower = tail.bytes().chain(head.bytes()).map(|byte| byte.to_ascii_lowercase());
-        WORDS.binary_search_by(|known| known.bytes().cmp(lower.clone())).is_ok()
-    };
+    let is_split = !tail.is_empty() && !head.is_empty() && is_word(tail.bytes().chain(head.bytes()));
     let unread = if is_split { &next[head.len()..] } else { next };
     let mut count = usize::from(is_split);
     for word in unread.split(|c: char| !is_letter(c)).filter(|word| !word.is_empty()).take(4) {
-        if !(is_word(word) || unread.ends_with(word) && count > 0 && starts_word(word)) {
+        if !(is_word(word.bytes()) || unread.ends_with(word) && count > 0 && starts_word(word)) {
             return None;
         }
         count += 1;

@@ -52,6 +52,14 @@ fn a_joined_fix_has_the_edits_and_the_cost_of_its_parts() {
 }
 
 #[test]
+fn any_number_of_fixes_may_fall_short() {
+    let (folder, other) = (job(), r#"{ say = "Other" },"#);
+    let more = r#"{ say = "Again", measure = "checkpointing" },"#.repeat(40);
+    folder.write("wanted.toml", RULE.replace(other, &(more + other)));
+    assert_eq!(fixes(&folder, "--fact capacity=24GiB"), fixes(&job(), "--fact capacity=24GiB"));
+}
+
+#[test]
 fn without_a_model_of_the_step_nothing_is_left_out() {
     let folder = job();
     folder.write("sft.yaml", CONFIG.replace("meta-llama/Llama-2-7b-hf", "./mine"));

@@ -97,7 +97,8 @@ pub fn read_good(
 
 /// Among how many files the budget of memory must be shared.
 pub fn large_files(sizes: &[u64]) -> usize {
-    let fits = sizes.iter().sum::<u64>() <= FULL_BYTES as u64;
+    // An archive may claim any size for its entries.
+    let fits = sizes.iter().copied().fold(0, u64::saturating_add) <= FULL_BYTES as u64;
     if fits { 1 } else { sizes.iter().filter(|&&size| size > (FULL_BYTES / sizes.len() / 4) as u64).count() }
 }
 
@@ -151,4 +152,12 @@ fn pump(
 
 pub fn unreadable(name: &str, error: &io::Error) -> InputError {
     InputError::Unreadable { name: name.to_owned(), reason: super::error::reason(error) }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn sizes_whose_sum_overflows_are_large() {
+        assert_eq!(super::large_files(&[1 << 63, 1 << 63]), 2);
+    }
 }

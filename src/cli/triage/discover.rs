@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use zip::ZipArchive;
 use zip::result::ZipResult;
 
-use super::naming::{self, Age};
+use super::naming::{self, Age, has_extension};
 use super::report::FileError;
 use crate::cli::error::CliError;
 use crate::config::Format;
@@ -314,11 +314,6 @@ fn starts_like_zip(path: &Path) -> bool {
 fn may_be_log(name: &str) -> bool {
     let is_litter = name == ".DS_Store" || name.starts_with("._") || name.contains(".tfevents.");
     !is_litter && !has_extension(name, NOT_LOGS)
-}
-
-fn has_extension(name: &str, extensions: &[&str]) -> bool {
-    name.rsplit_once('.')
-        .is_some_and(|(_, own)| extensions.iter().any(|known| known.eq_ignore_ascii_case(own)))
 }
 
 fn display(path: &Path) -> String {

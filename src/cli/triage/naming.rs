@@ -53,6 +53,10 @@ fn is_one_of(word: &str, words: &[&str]) -> bool {
     words.iter().any(|known| known.eq_ignore_ascii_case(word))
 }
 
+pub fn has_extension(name: &str, extensions: &[&str]) -> bool {
+    without_extension(name, extensions).is_some()
+}
+
 fn without_extension<'a>(name: &'a str, extensions: &[&str]) -> Option<&'a str> {
     name.rsplit_once('.').filter(|(_, extension)| is_one_of(extension, extensions)).map(|(rest, _)| rest)
 }

@@ -10,7 +10,7 @@ use nom::{IResult, Parser};
 use crate::literal;
 
 /// The line that opens a frame.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Heading {
     pub file: String,
     pub line: Option<u32>,

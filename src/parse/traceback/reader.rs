@@ -154,9 +154,8 @@ impl<'a> Reader<'a> {
 
     fn start_if_needed(&mut self, at: usize, loose_code: Option<&Line>) -> &mut Traceback {
         let open = self.open.take().unwrap_or_else(|| {
-            let heading = || Heading { file: String::new(), line: None, function: String::new() };
-            let loose =
-                loose_code.map(|line| Frame { code: line.text.trim().to_owned(), ..frame(heading(), line) });
+            let loose = loose_code
+                .map(|line| Frame { code: line.text.trim().to_owned(), ..frame(Heading::default(), line) });
             Traceback { frames: loose.into_iter().collect(), ..self.fresh(at) }
         });
         self.strays = 0;
@@ -294,11 +293,7 @@ impl<'a> Reader<'a> {
             .filter(|&(is_running, ..)| has_numbers || (is_running && self.open.is_none()))
         {
             if self.innermost().is_none_or(|frame| is_running && !frame.code.is_empty()) {
-                self.push(
-                    at,
-                    frame(Heading { file: String::new(), line: None, function: String::new() }, line),
-                    Some(Style::Notebook),
-                );
+                self.push(at, frame(Heading::default(), line), Some(Style::Notebook));
             }
             if let Some(frame) = self.innermost() {
                 if is_running {

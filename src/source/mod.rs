@@ -1,7 +1,7 @@
 //! Observations about Python code. Knows no causes, and runs nothing.
 //!
-//! `tree` chooses a project's files. `files` and `paste` gather the code into listings, with `repair` for what is damaged. `trace` then follows
-//! values through it as an interpreter would, and leaves a `record` of what it saw.
+//! `tree` chooses a project's files. `files` and `paste` gather the code into listings, with `repair` for what
+//! is damaged. `trace` then follows values through it as an interpreter would, and leaves a `record` of what it saw.
 
 mod files;
 mod listing;

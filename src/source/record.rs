@@ -77,8 +77,8 @@ pub struct Pass {
     pub mode: Option<Split>,
     /// What the names of the functions and loaders around it say.
     pub scope: Option<Split>,
-    /// An argument that holds a whole set.
-    pub whole: Option<(Split, Span)>,
+    /// The set that an argument holds all of.
+    pub whole: Option<Split>,
     pub input: Option<Vec<f64>>,
     pub output: Bulk,
     pub is_parallel: bool,

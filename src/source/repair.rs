@@ -97,7 +97,7 @@ impl Piece {
 }
 
 pub fn first_word(code: &str) -> &str {
-    code.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default()
+    super::names_in(code).next().unwrap_or_default()
 }
 
 /// Undoes what editors and forums do to code, drops a remark behind an arrow, and renames the argument that became

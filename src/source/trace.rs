@@ -9,11 +9,11 @@ use ruff_python_ast::{StmtClassDef, StmtFunctionDef};
 use ruff_text_size::Ranged;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Span;
 use super::files::Parsed;
 use super::python::{Closure, Object, ObjectId, Project, Slot, Value};
 use super::record::{Record, Sign};
 use super::torch::{self, Lineage, State, Usage};
+use super::{Origin, Span};
 
 /// How deep statements, expressions and calls may nest together before a value counts as unknown.
 const MAX_DEPTH: usize = 100;
@@ -116,7 +116,7 @@ pub struct Frame {
     /// The name that the expression under way will be bound to.
     pub target: Option<Rc<str>>,
     pub returned: Option<Value>,
-    pub globals: Vec<Rc<str>>,
+    pub globals: FxHashSet<Rc<str>>,
 }
 
 impl<'a> Tracer<'a> {
@@ -130,6 +130,10 @@ impl<'a> Tracer<'a> {
 
     pub fn source(&self, node: &impl Ranged) -> &'a str {
         self.text(self.span(node))
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.parsed[self.frame.listing].listing.origin
     }
 
     pub fn tick(&mut self) -> usize {

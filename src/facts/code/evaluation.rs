@@ -22,7 +22,7 @@ impl<'r> Reader<'r> {
     pub(super) fn work(&self, pass: &Pass) -> Option<Split> {
         let main = self.around(pass.in_loop).find(|outer| outer.over_data || outer.steps);
         let in_step = main.is_some_and(|main| main.steps);
-        let on_evaluation_data = pass.whole.is_some_and(|(split, _)| split == Split::Evaluation);
+        let on_evaluation_data = pass.whole == Some(Split::Evaluation);
         // A frozen teacher or a target network works for the training step, whatever its mode.
         let is_trained = || {
             self.record
@@ -67,13 +67,13 @@ impl<'r> Reader<'r> {
 
     /// Whether a pass takes a whole set although training goes by batches.
     pub(super) fn takes_whole_set(&self, pass: &Pass) -> bool {
-        pass.whole.is_some_and(|(split, _)| split == Split::Evaluation) && !self.hints.trains_on_whole_set
+        pass.whole == Some(Split::Evaluation) && !self.hints.trains_on_whole_set
     }
 
     pub(super) fn evaluation(&mut self) {
         let passes: Vec<&Pass> =
             self.record.passes.iter().filter(|pass| self.work(pass) == Some(Split::Evaluation)).collect();
-        self.whole_sets(&passes);
+        self.whole_sets();
 
         let pasted =
             || self.record.passes.iter().filter(|pass| self.program.origin(pass.span) == Origin::Paste);
@@ -126,12 +126,11 @@ impl<'r> Reader<'r> {
             && !self.facts.holds("code.failed_in_evaluation")
     }
 
-    fn whole_sets(&mut self, evaluating: &[&Pass]) {
+    fn whole_sets(&mut self) {
         let is_pasted = |span: Span| self.program.origin(span) != Origin::File;
         // A script that only predicts calls any one input `x_test`.
         let is_sure = |pass: &Pass| {
-            evaluating.iter().any(|other| std::ptr::eq(*other, pass))
-                && self.takes_whole_set(pass)
+            self.takes_whole_set(pass)
                 && (is_pasted(pass.span) || self.hints.trains || self.hints.names_training_set(self.program))
         };
         let (mut sure, mut likely, mut training) = (Vec::new(), Vec::new(), Vec::new());

@@ -57,7 +57,7 @@ impl Hints {
             trains: sees(Sign::Trains),
             names_training_set: OnceCell::new(),
             trains_on_whole_set: sees(Sign::WholeTrainingLoader)
-                || visited.any(|pass| matches!(pass.whole, Some((Split::Training, _)))),
+                || visited.any(|pass| pass.whole == Some(Split::Training)),
         }
     }
 

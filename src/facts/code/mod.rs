@@ -16,7 +16,7 @@ use std::sync::Arc;
 use self::hints::Hints;
 pub use self::settings::compare_batches;
 use self::sites::Site;
-use crate::fact::{Cite, Facts, Lines, Value};
+use crate::fact::{Facts, Lines, Value};
 use crate::parse::traceback::Frame;
 use crate::place::Place;
 use crate::settings::Settings;
@@ -124,10 +124,6 @@ impl<'r> Reader<'r> {
         sightings.map(|sighting| Site { span: sighting.span, change: sighting.change.clone() }).collect()
     }
 
-    fn cites(&self, sites: Vec<Site>) -> Vec<Cite> {
-        sites::cites(self.program, sites)
-    }
-
     /// Sets a flag if any site shows it. Otherwise it stays unknown: the fault may be in code that was not given.
     fn flag(&mut self, name: &'static str, sites: Vec<Site>) {
         if !sites.is_empty() {
@@ -144,7 +140,6 @@ impl<'r> Reader<'r> {
 
     fn set(&mut self, name: &'static str, value: Value, sites: Vec<Site>) {
         self.sites.extend(sites.iter().map(|site| (name, site.clone())));
-        let cites = self.cites(sites);
-        self.facts.set(name, value, cites);
+        self.facts.set(name, value, sites::cites(self.program, sites));
     }
 }

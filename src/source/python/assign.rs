@@ -72,7 +72,7 @@ impl<'a> Tracer<'a> {
         match target {
             Expr::Name(name) => {
                 let scope = match self.objects[self.frame.scope].outer {
-                    Some(outer) if self.frame.globals.iter().any(|global| **global == *name.id) => outer,
+                    Some(outer) if self.frame.globals.contains(name.id.as_str()) => outer,
                     _ => self.frame.scope,
                 };
                 self.write(scope, &name.id, target, value, source);

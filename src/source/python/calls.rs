@@ -3,6 +3,7 @@
 use ruff_python_ast::{self as ast, Expr, Stmt};
 
 use super::arguments::{Argument, Call};
+use super::expressions::MAX_LABEL_BYTES;
 use super::value::{Kind, ObjectId, Role, Value};
 use crate::source::torch::is_package;
 use crate::source::trace::{Class, Frame, Function, SCANNED_PER_COPY, Tracer};
@@ -26,8 +27,10 @@ impl<'a> Tracer<'a> {
                 match self.member(&receiver, &method.attr) {
                     Some(callee) => (None, callee),
                     None => {
-                        let label =
-                            receiver.label().get(..receiver.label().len().min(120)).unwrap_or_default();
+                        let label = receiver
+                            .label()
+                            .get(..receiver.label().len().min(MAX_LABEL_BYTES))
+                            .unwrap_or_default();
                         let callee = Value::named(&format!("{label}.{}", method.attr), receiver.born);
                         (Some(receiver), callee)
                     }
@@ -259,9 +262,7 @@ impl<'a> Tracer<'a> {
             });
             let mut value = given.or(fallback).unwrap_or_default();
             // An unseen caller may pass something else each time.
-            value.traits.varies |= is_root
-                && value.kind == Kind::Unknown
-                && self.parsed[self.frame.listing].listing.origin == Origin::File;
+            value.traits.varies |= is_root && value.kind == Kind::Unknown && self.origin() == Origin::File;
             self.christen(&mut value, name);
             self.set(self.frame.scope, name, value);
             taken.push(name);

@@ -8,7 +8,7 @@ use crate::source::Origin;
 use crate::source::trace::{BYTES_PER_COPY, Tracer};
 
 /// Labels grow with each attribute, and in a loop they would never stop.
-const MAX_LABEL_BYTES: usize = 120;
+pub const MAX_LABEL_BYTES: usize = 120;
 /// No option, key or name is longer.
 pub const MAX_TEXT_BYTES: usize = 200;
 
@@ -111,7 +111,7 @@ impl<'a> Tracer<'a> {
         }
 
         // A paste leaves out the constructor that set it, so it is as old as its object.
-        let is_pasted = self.parsed[self.frame.listing].listing.origin == Origin::Paste;
+        let is_pasted = self.origin() == Origin::Paste;
         let born =
             owner.object().filter(|_| is_pasted).map_or(owner.born, |object| self.objects[object].born);
         let mut value = Value { born, ..Value::default() };

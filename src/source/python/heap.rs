@@ -118,7 +118,7 @@ impl Tracer<'_> {
                     opened += 1;
                     if opened + leaves.len() + pending.len() < MAX_ITEMS {
                         pending.extend(object.fields.values().map(|slot| &slot.value).take(MAX_ITEMS));
-                        pending.extend(object.items.iter().rev());
+                        pending.extend(object.items.iter().take(MAX_ITEMS).rev());
                     }
                 }
                 _ => leaves.push(value.clone()),

@@ -43,7 +43,7 @@ impl Tracer<'_> {
         self.set(scope, "__name__", Kind::Text(name.into()).into());
         let outer = std::mem::replace(&mut self.frame, Frame { listing, scope, ..Frame::default() });
         // People paste their files in any order.
-        if self.parsed[listing].listing.origin == Origin::Paste {
+        if self.origin() == Origin::Paste {
             let definitions = body.iter().filter(|it| matches!(it, Stmt::FunctionDef(_) | Stmt::ClassDef(_)));
             definitions.for_each(|definition| _ = self.statement(definition));
             for assign in body.iter().rev().filter_map(Stmt::as_assign_stmt) {

@@ -1,5 +1,9 @@
 //! Imports between the files of a project, and the values that reach a script.
 
+use super::heap::MAX_ITEMS;
+use super::{Kind, Role, Value};
+use crate::source::trace::Tracer;
+
 /// The number that `run.py` knows as `N` after `imports`.
 fn imported(imports: &str) -> Option<f64> {
     let script = format!("{imports}\nnn.Linear(N, 1)\n");
@@ -51,4 +55,12 @@ fn a_slice_with_written_bounds_takes_its_own_items() {
     {
         assert_eq!(imported(&format!("N = [3, 5, 7][{slice}][0]")), first, "{slice}");
     }
+}
+
+#[test]
+fn only_a_sample_of_a_large_table_is_copied() {
+    let mut tracer = Tracer::default();
+    let table = tracer.create(Role::Dict);
+    tracer.objects[table].items = vec![Value::default(); 10 * MAX_ITEMS];
+    assert_eq!(tracer.leaves(&Kind::Object(table).into()).len(), MAX_ITEMS);
 }

@@ -17,10 +17,6 @@ const ENDS_GRAPH: &str = "detach .item( .data numpy argmax tolist len( .shape np
 const CALLERS: &str = "gradio gr. flask Flask fastapi FastAPI @app. optuna trial.";
 
 impl<'a> Tracer<'a> {
-    pub(super) fn origin(&self) -> Origin {
-        self.parsed[self.frame.listing].listing.origin
-    }
-
     /// The text of the paste under way.
     pub(super) fn paste(&self) -> Option<&'a str> {
         let text =

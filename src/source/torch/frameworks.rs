@@ -85,7 +85,7 @@ impl Tracer<'_> {
         let mut is_whole = false;
         if let Some(batch) = call.argument(1, "batch_size") {
             let text = self.text(batch.span);
-            is_whole = matches!(batch.value.kind, Kind::Library(Thing::Length(_)))
+            is_whole = batch.value.kind == Kind::Library(Thing::Length)
                 || text.starts_with("len(") && text.ends_with(')') && text.matches('(').count() == 1;
             if is_whole && split == Some(Split::Evaluation) {
                 self.see(Sign::WholeSetLoader, batch.span);
@@ -287,10 +287,10 @@ impl Tracer<'_> {
         let function =
             |frame: &Frame| frame.function.map(|function| self.functions[function].definition.name.as_str());
         frames().find_map(|frame| frame.target.as_deref().and_then(names::split)).or_else(|| {
-            let makers = frames()
+            frames()
                 .filter_map(function)
-                .filter(|name| names::is_loader(name) || names::work(name) == Some(Split::Evaluation));
-            makers.into_iter().find_map(names::work)
+                .filter(|name| names::is_loader(name) || names::work(name) == Some(Split::Evaluation))
+                .find_map(names::work)
         })
     }
 }

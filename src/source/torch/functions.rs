@@ -153,12 +153,7 @@ impl Tracer<'_> {
     fn on_tensors(&mut self, call: &Call) -> Option<Value> {
         let values = call.values();
         Some(match call.name() {
-            "len" => {
-                let split = call
-                    .positional()
-                    .find_map(|set| self.text(set.span).split(['.', '[']).find_map(names::split));
-                Kind::Library(Thing::Length(split)).into()
-            }
+            "len" => Kind::Library(Thing::Length).into(),
             name if !among(name, "sum max min abs") => return None,
             _ if values.iter().any(|value| !self.graphs(value).is_empty()) => self.operate(&values, false),
             _ => Kind::Plain.into(),

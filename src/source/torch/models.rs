@@ -15,7 +15,7 @@ const MAX_REACHED: usize = 3000;
 impl Tracer<'_> {
     /// A call of something that the code does not define. Its name and its use are all there is to go by.
     pub(super) fn guess(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> Value {
-        let name = call.name();
+        let (name, values) = (call.name(), call.values());
         let is_known = self.role(callee).is_some_and(Role::is_model);
         let is_own_part = self.state.in_module
             && self.text(call.owner) == "self"
@@ -28,10 +28,10 @@ impl Tracer<'_> {
             !self.graphs(value).is_empty() || value.is_tensor() || value.marks.source.is_some() && !is_import
         };
         let is_class = name.starts_with(char::is_uppercase);
-        if names::is_loss(name) && !is_class && !is_known && call.values().iter().any(is_result) {
+        if names::is_loss(name) && !is_class && !is_known && values.iter().any(is_result) {
             return self.guessed_loss(call);
         }
-        let takes_data = call.values().iter().any(|value| !value.is_constant() && !self.is_model(value));
+        let takes_data = values.iter().any(|value| !value.is_constant() && !self.is_model(value));
         let is_named = !is_import && names::is_model(name) && !self.usage.is_no_model(callee);
         let shown = (takes_data && (is_known || is_own_part || is_named)).then_some(callee);
         // What a constructor calls builds its parts.
@@ -55,7 +55,6 @@ impl Tracer<'_> {
         {
             return self.forward(model, call);
         }
-        let values = call.values();
         let has_optimizer = values.iter().any(|value| {
             self.role(value) == Some(&OPTIMIZER) || names::has_word(value.label(), "optimizer optim opt")
         });
@@ -151,11 +150,7 @@ impl Tracer<'_> {
         if self.objects[model].nature.maker.as_deref().is_some_and(|maker| maker.ends_with("YOLO")) {
             return self.predicts_stream(model, call).unwrap_or_default();
         }
-        let inputs: Vec<(Value, _)> = call
-            .arguments
-            .iter()
-            .flat_map(|argument| self.leaves(&argument.value).into_iter().map(|leaf| (leaf, argument.span)))
-            .collect();
+        let inputs: Vec<Value> = call.arguments.iter().flat_map(|it| self.leaves(&it.value)).collect();
         let index = self.record.passes.len();
         self.record.passes.push(Pass {
             span: call.span,
@@ -168,11 +163,11 @@ impl Tracer<'_> {
             scope: self.state.scope,
             whole: inputs
                 .iter()
-                .filter(|(input, _)| input.marks.pass.is_none())
-                .find_map(|(input, span)| Some((input.marks.whole?, *span))),
-            input: inputs.first().and_then(|(input, _)| input.marks.shape.as_deref().map(<[f64]>::to_vec)),
+                .filter(|input| input.marks.pass.is_none())
+                .find_map(|input| input.marks.whole),
+            input: inputs.first().and_then(|input| input.marks.shape.as_deref().map(<[f64]>::to_vec)),
             is_parallel: self.objects[model].role == PARALLEL,
-            differentiates: inputs.iter().any(|(input, _)| input.marks.is_variable),
+            differentiates: inputs.iter().any(|input| input.marks.is_variable),
             is_uncalled: self.state.is_uncalled,
             ..Pass::default()
         });

@@ -300,9 +300,7 @@ impl Tracer<'_> {
         });
         match size {
             Some(size) => Kind::Number(*size),
-            None if dimension == Some(0.0) && !tensor.traits.varies => {
-                Kind::Library(Thing::Length(tensor.marks.whole.or(names::split(tensor.label()))))
-            }
+            None if dimension == Some(0.0) && !tensor.traits.varies => Kind::Library(Thing::Length),
             None => Kind::Plain,
         }
         .into()

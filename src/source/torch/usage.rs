@@ -42,7 +42,7 @@ pub(super) struct Unknown {
 
 impl Usage {
     /// What to start a second trace with, if that would see more.
-    pub(super) fn lesson(&mut self) -> Option<Self> {
+    pub(super) fn lesson(&self) -> Option<Self> {
         let is_missed = |call: &Unknown| call.may_be_pass && self.models.contains(names::last(&call.path));
         self.calls.iter().any(is_missed).then(|| Self { calls: Vec::new(), models: self.models.clone() })
     }

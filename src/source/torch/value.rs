@@ -21,7 +21,7 @@ pub const OPTIMIZER: Role = Role::Library(Part::Optimizer);
 pub enum Thing {
     Tensor,
     /// The length of a data set.
-    Length(Option<Split>),
+    Length,
     Parameters(ObjectId),
     GradMode(Grad),
 }

@@ -105,7 +105,7 @@ impl<'a> Tracer<'a> {
     /// `owner[key]`, where `owner` is no container. `text` is the key as written.
     pub fn item_of(&self, owner: Value, key: &Value, text: &str) -> Value {
         let kind = match owner.kind {
-            Kind::Library(Thing::Length(_)) => {
+            Kind::Library(Thing::Length) => {
                 return if key.number() == Some(0.0) { owner } else { Kind::Plain.into() };
             }
             TENSOR | Kind::Plain => owner.kind.clone(),

@@ -8,7 +8,6 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
 use whyoom::render::{Format, Options, render};
-use whyoom::report::Confidence;
 use whyoom::{InputError, LogReader, Report, Rules};
 
 static RULES: LazyLock<Rules> = LazyLock::new(Rules::builtin);
@@ -35,12 +34,12 @@ fn diagnose<'a>(chunks: impl IntoIterator<Item = &'a [u8]>) -> Result<Report, In
     Ok(reader.finish()?.diagnose(&RULES))
 }
 
-/// The first incident's figures, and its first cause if that has the `least` confidence.
-fn answer(bytes: &[u8], least: Confidence) -> Option<([Option<u64>; 5], Option<String>)> {
+/// The first incident's figures and first cause.
+fn answer(bytes: &[u8]) -> Option<([Option<u64>; 5], Option<String>)> {
     let incident = diagnose([bytes]).unwrap().incidents.into_iter().next()?;
     let event = &incident.events[0];
     let figures = [event.tried, event.capacity, event.allocated, event.reserved, event.free];
-    Some((figures, incident.causes.first().filter(|it| it.confidence >= least).map(|cause| cause.id.clone())))
+    Some((figures, incident.causes.first().map(|cause| cause.id.clone())))
 }
 
 fn each_line(log: &str, wrap: impl Fn(usize, &str) -> String) -> Vec<u8> {
@@ -135,13 +134,12 @@ const WRAPPERS: &[(&str, Wrapper)] = &[
 fn each_wrapper_keeps_each_fixtures_figures_and_first_cause() {
     let mut changed = Vec::new();
     for (name, log) in FIXTURES.iter() {
+        let expected = answer(log.as_bytes());
         // A notebook's code is in its cells; none is looked for in their outputs.
         let holds_code = name.contains("pasted");
         for (wrapper, wrap) in WRAPPERS.iter().filter(|(wrapper, _)| !(holds_code && *wrapper == "notebook"))
         {
-            // Words around a log may reorder the causes that its evidence leaves open.
-            let least = if wrapper.contains("prose") { Confidence::Medium } else { Confidence::Low };
-            let (expected, found) = (answer(log.as_bytes(), least), answer(&wrap(log), least));
+            let found = answer(&wrap(log));
             if found != expected {
                 changed.push(format!("{name} in {wrapper}: {found:?}, not {expected:?}"));
             }
@@ -154,9 +152,8 @@ fn each_wrapper_keeps_each_fixtures_figures_and_first_cause() {
 #[test]
 fn flattened_pastes_keep_each_fixtures_figures() {
     for (name, log) in FIXTURES.iter() {
-        let figures = |bytes: &[u8]| {
-            answer(bytes, Confidence::Low).map(|(figures, _)| figures).filter(|figures| figures[0].is_some())
-        };
+        let figures =
+            |bytes: &[u8]| answer(bytes).map(|(figures, _)| figures).filter(|figures| figures[0].is_some());
         let Some(expected) = figures(log.as_bytes()) else { continue };
         assert_eq!(
             figures(&each_line(log, |_, line| line.trim_start().to_owned())),

@@ -124,14 +124,14 @@ fn a_traceback_without_its_last_line_gets_causes() {
 }
 
 #[test]
-fn a_notebooks_traceback_that_names_only_the_class_is_no_other_error() {
-    let cut = |class: &str| {
+fn an_error_that_names_only_its_class_is_no_other_error() {
+    let ending_in = |error: &str| {
         report(&format!(
-            "{class:40}Traceback (most recent call last)\nCell In[4], line 2\n----> 2 loss.backward()\n"
+            "My validation fails with this:\n  File \"t.py\", line 9, in f\n    model(x)\n{error}\n"
         ))
     };
-    assert!(!causes(&cut("OutOfMemoryError")).is_empty() && cut("RuntimeError").unconfirmed.is_some());
-    assert!(causes(&cut("KeyError")).is_empty());
+    assert!(ending_in("RuntimeError: Caught RuntimeError in replica 1 on device 1.").unconfirmed.is_some());
+    assert!(ending_in("KeyError: Caught KeyError in replica 1 on device 1.").unconfirmed.is_none());
 }
 
 #[test]

@@ -15,7 +15,7 @@ use crate::diagnose::Job;
 use crate::error::suggestion;
 use crate::fact::template::show;
 use crate::fact::{Basis, kind_name, vocabulary};
-use crate::facts::terms;
+use crate::facts::{Gathered, terms};
 use crate::input::Input;
 use crate::render::{self, Format, scrub};
 use crate::rules::Example;
@@ -134,12 +134,12 @@ fn clauses(rules: &Rules) -> Result<ExitCode, CliError> {
         let job = Job::read(&evidence.inputs);
         let gathered = job.main_facts();
         let terms = job.main_incident().map(|it| terms::of(it, &gathered)).unwrap_or_default();
-        let facts = gathered.facts;
+        let Gathered { facts, heard, .. } = gathered;
         let line = json!({
             "possible": rules.possible(&facts),
             "all": rules.clauses(&facts),
             "firm": facts.down_to(Basis::Firm).map(|firm| rules.clauses(&firm)),
-            "is_post": facts.get("post").is_some(),
+            "is_post": heard.says_something(),
             "terms": Vec::from_iter(terms.iter().map(|term| (&term.name, term.worth))),
             "report": job.report(rules),
         });

@@ -21,6 +21,13 @@ pub struct Heard {
     pub struck: Vec<Place>,
 }
 
+impl Heard {
+    /// A greeting around a log does not make it a post.
+    pub fn says_something(&self) -> bool {
+        !self.statements.is_empty()
+    }
+}
+
 pub fn record(logs: &[&ParsedLog], scene: &Scene<'_>, settings: &mut Settings, facts: &mut Facts) -> Heard {
     let is_in_scene = |log: &ParsedLog| scene.lines.iter().any(|line| line.place.file == log.document.name);
     let mut heard = Heard::default();

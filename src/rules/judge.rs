@@ -68,9 +68,14 @@ fn judge(
     }
     // In a plain log, likeness changes only what the evidence leaves open.
     let is_sure = candidates.first().is_some_and(|first| first.confidence == Confidence::High);
-    if facts.get("post").is_some() || !(is_sure || is_agreed && depth == Depth::Causes) {
-        candidates =
-            likeness::ordered(candidates, is_agreed, rules, facts, &terms::of(incident, editor.known()));
+    if editor.known().heard.says_something() || !(is_sure || is_agreed && depth == Depth::Causes) {
+        candidates = likeness::ordered(
+            candidates,
+            is_agreed,
+            rules,
+            editor.known(),
+            &terms::of(incident, editor.known()),
+        );
     }
     let unguessed = facts.down_to(Basis::Said);
     let stands = unguessed

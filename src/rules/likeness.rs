@@ -8,6 +8,7 @@ use std::slice;
 use super::rank::{self, Candidate};
 use super::rule::Rule;
 use crate::fact::Facts;
+use crate::facts::Gathered;
 use crate::facts::terms::Term;
 use crate::place::Place;
 use crate::report::{Claim, Confidence};
@@ -41,12 +42,12 @@ pub fn ordered<'r>(
     mut ranked: Vec<Candidate<'r>>,
     is_firm: bool,
     rules: &'r [Rule],
-    facts: &Facts,
+    known: &Gathered,
     terms: &[Term],
 ) -> Vec<Candidate<'r>> {
     let Some(first) = ranked.first() else { return ranked };
     let (leader, confidence, weight) = (first.rule, first.confidence, first.score);
-    let is_post = facts.get("post").is_some();
+    let (facts, is_post) = (&known.facts, known.heard.says_something());
     let likenesses = likenesses(rules, facts, terms);
     let of = |rule: &Rule| likenesses.iter().find(|it| it.rule.id == rule.id);
     let trust = if is_post { TRUST_IN_POSTS } else { TRUST_IN_LOGS };

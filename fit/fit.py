@@ -280,7 +280,9 @@ def fit_terms(samples: list[Sample]) -> tuple[list[str], Floats]:
     samples = [it for it in samples if it.right or it.wrong]
     samples = [it for it in samples if it.is_weighed and it.acceptable & set(it.found["possible"])]
     # A term counts only if composed posts have it, so that no real case is known by a word of its own.
-    uses = Counter(term for it in samples for term, _ in it.found["terms"] if it.is_composed or term[0] == ":")
+    uses = Counter(
+        term for it in samples for term, _ in it.found["terms"] if it.is_composed or term[0] == ":"
+    )
     terms = sorted(term for term, count in uses.items() if count >= LEAST_TERM_USES)
     freedom = np.array([[TERM_FREEDOMS.get(term[0], WORD_FREEDOM)] for term in terms])
     rows, barred, loss_of = bags(samples, terms), impossible(samples), surprise(samples, 1)
@@ -306,7 +308,9 @@ def fit_terms(samples: list[Sample]) -> tuple[list[str], Floats]:
 
 
 def fit(samples: list[Sample], fixed: list[Sample], levels: Json) -> Model:
-    sure = [it for it in samples if not it.is_composed and it.answer[1] == HIGH and it.answer[0][0] in it.right]
+    sure = [
+        it for it in samples if not it.is_composed and it.answer[1] == HIGH and it.answer[0][0] in it.right
+    ]
     return Model(fit_weights(samples, promises(fixed + sure, levels)), *fit_terms(samples + fixed))
 
 
@@ -350,7 +354,7 @@ def answer(sample: Sample, points: Points, levels: Json) -> Answer:
 
 
 def keeping(model: Model, samples: list[Sample], fixed: list[Sample], levels: Json) -> Model:
-    """Fits the terms again, with ever more emphasis on the examples and fixtures whose answer they overturn."""
+    """Fits the terms again, with ever more emphasis on the examples and fixtures that they overturn."""
     for _ in range(MOST_REFITS):
         firsts = (answer(*pair, levels)[0][:1] for pair in zip(fixed, weigh(fixed, model), strict=True))
         lost = [it for it, first in zip(fixed, firsts, strict=True) if not it.acceptable.issuperset(first)]

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use crate::pattern::Pattern;
+use crate::place::path_parts;
 use crate::table::table;
 
 /// The table's header explains each field.
@@ -134,8 +135,7 @@ pub fn driver_expression() -> String {
 
 /// The dotted name of the module at `path`, if that is installed or lies in a library's checkout; else nothing.
 pub fn module_of(path: &str) -> String {
-    let parts: Vec<&str> =
-        path.trim_end_matches(".py").split(['/', '\\']).filter(|part| !part.is_empty()).collect();
+    let parts: Vec<&str> = path_parts(path.trim_end_matches(".py")).collect();
     let installed = parts.iter().rposition(|part| part.ends_with("-packages") || part.ends_with(".egg"));
     let checkout = || {
         (0..parts.len().saturating_sub(1)).rfind(|&at| {

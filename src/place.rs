@@ -21,16 +21,19 @@ impl std::fmt::Display for Place {
     }
 }
 
-/// The last part of a path that any system may have printed.
+/// A path in a log may come from any system.
+pub const SEPARATORS: [char; 2] = ['/', '\\'];
+
+/// The names of a path's folders and file.
+pub fn path_parts(path: &str) -> impl DoubleEndedIterator<Item = &str> {
+    path.split(SEPARATORS).filter(|part| !matches!(*part, "" | "."))
+}
+
 pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
+    path.rsplit(SEPARATORS).next().unwrap_or(path)
 }
 
 /// How many of their last parts two such paths have in common.
 pub fn shared_suffix(printed: &str, given: &str) -> usize {
-    printed
-        .rsplit(['/', '\\'])
-        .zip(given.rsplit(['/', '\\']))
-        .take_while(|(left, right)| left == right)
-        .count()
+    printed.rsplit(SEPARATORS).zip(given.rsplit(SEPARATORS)).take_while(|(left, right)| left == right).count()
 }

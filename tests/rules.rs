@@ -80,6 +80,7 @@ fn a_slip_stops_the_load_with_its_line_and_a_suggestion() {
         ("\"retry\"", "\"rerty\"", 4, "did you mean `retry`?"),
         ("format = 1", "format = 2\nlater = true", 1, "needs a newer whyoom"),
         ("weight = 9", "weight = -9", 2, "can never fire"),
+        ("spooled\"", "spooled\"\n[[fix]]\nuse = 'shard'\nedit_when = 'batch > 1'", 11, "takes only"),
     ] {
         let error = error(&RULE.replace(right, wrong));
         assert!(

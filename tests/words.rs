@@ -99,7 +99,7 @@ fn a_post_gets_causes_however_it_tells_of_the_trouble() {
         assert!(report(&post).unconfirmed.is_some(), "{post}");
     }
     let unknown = format!(
-        "Why does my run stop here?\n{frames}RuntimeError: Could not allocate tensor with 9 bytes. There is not enough GPU video memory available!"
+        "Why does my run stop here?\n{frames}RuntimeError: the accelerator has not enough memory for 9 bytes"
     );
     assert!(report(&unknown).unconfirmed.is_some());
     let other_error = format!("My validation fails with this:\n{frames}KeyError: 'labels'");

@@ -2,6 +2,7 @@
 //!
 //! A path from a log is only ever looked for inside the repository, and no file is opened.
 
+use crate::place::SEPARATORS;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
@@ -38,7 +39,7 @@ impl Repository {
             return resolve([], &inside.to_string_lossy()).map(|parts| parts.join("/"));
         }
         // The job may have run in a container or on a cluster, with the repository at another path.
-        let parts: Vec<&str> = printed.split(['/', '\\']).collect();
+        let parts: Vec<&str> = printed.split(SEPARATORS).collect();
         let suffixes =
             (parts.len().saturating_sub(MOST_PARTS)..parts.len()).map(|start| parts[start..].join("/"));
         suffixes.into_iter().find_map(|suffix| {
@@ -52,7 +53,7 @@ impl Repository {
 /// The parts of `path` below `start`, unless it leads out of the root.
 fn resolve<'a>(start: impl IntoIterator<Item = &'a str>, path: &'a str) -> Option<Vec<&'a str>> {
     let mut parts: Vec<&str> = start.into_iter().collect();
-    for part in path.split(['/', '\\']) {
+    for part in path.split(SEPARATORS) {
         match part {
             "" | "." => {}
             ".." => parts.truncate(parts.len().checked_sub(1)?),

@@ -9,6 +9,7 @@ use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
 use crate::parse::traceback::{self, Frame};
+use crate::place::path_parts;
 use crate::text::Label;
 
 /// Enough of a path to tell `torch/nn/parallel/data_parallel.py`, without most of the user's folders.
@@ -164,7 +165,7 @@ fn frame_lines<'a>(frames: impl Iterator<Item = &'a Frame>) -> Lines {
 
 fn short_path(frame: &Frame) -> String {
     let installed = frame.file.rsplit_once("-packages").map_or(frame.file.as_str(), |(_, inside)| inside);
-    let parts: Vec<&str> = installed.split(['/', '\\']).filter(|part| !part.is_empty()).collect();
+    let parts: Vec<&str> = path_parts(installed).collect();
     parts[parts.len().saturating_sub(PATH_PARTS)..].join("/")
 }
 

@@ -2,7 +2,7 @@
 
 use crate::fact::{Facts, Value};
 use crate::parse::traceback::Frame;
-use crate::place::file_name;
+use crate::place::{SEPARATORS, file_name};
 use crate::progress::Survey;
 use crate::script::{runs_python, started_by};
 use crate::settings::{Origin, Setting, Settings, names, versions};
@@ -45,7 +45,7 @@ pub fn record(survey: &Survey<'_, '_>, frames: &[Frame], settings: &mut Settings
 
 fn optimizer(frames: &[Frame]) -> Option<(&'static str, &Frame)> {
     let by_file = frames.iter().rev().find_map(|frame| {
-        let (folder, file) = frame.file.rsplit_once(['/', '\\'])?;
+        let (folder, file) = frame.file.rsplit_once(SEPARATORS)?;
         let kind =
             names::optimizer(file).filter(|_| folder.ends_with("optim") || folder.ends_with("adam"))?.kind;
         Some((if kind == "sgd" && frame.code.contains("buf") { "sgd-momentum" } else { kind }, frame))

@@ -8,7 +8,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use super::group::story;
 use super::{Occurrence, Scene};
 use crate::parse::traceback::{self, Frame};
-use crate::place::file_name;
+use crate::place::{SEPARATORS, file_name};
 use crate::report::{Phase, Resource};
 use crate::{libraries, script};
 
@@ -77,7 +77,7 @@ pub(super) fn in_scene(occurrence: &Occurrence<'_>, scene: &Scene<'_>) -> String
 /// How a line begins, without figures, units, dates, paths and the class of an error.
 fn first_words(text: &str) -> String {
     let label = text.split("%|").next().unwrap_or_default().to_lowercase();
-    let tokens = label.split_whitespace().filter(|token| !token.contains(['/', '\\']));
+    let tokens = label.split_whitespace().filter(|token| !token.contains(SEPARATORS));
     let words = tokens.flat_map(|token| token.split(|c: char| !c.is_alphanumeric())).filter(|word| {
         word.len() > 2
             && word.chars().all(char::is_alphabetic)

@@ -6,6 +6,7 @@ use super::Occurrence;
 use super::log::Log;
 use crate::parse::failure::Found;
 use crate::parse::signature::Role;
+use crate::place::SEPARATORS;
 use crate::text::Writer;
 
 pub type Process = (Arc<Writer>, Option<u32>, Option<u32>);
@@ -71,7 +72,7 @@ pub fn sight<'a>(log: &Log<'a>, number: usize, found: &Found) -> Sighting<'a> {
 
 /// torchrun writes each worker's output to `attempt_0/LOCAL_RANK/stderr.log`.
 fn local_rank_in_path(path: &str) -> Option<u32> {
-    let mut parts = path.split(['/', '\\']).skip_while(|part| !part.starts_with("attempt_"));
+    let mut parts = path.split(SEPARATORS).skip_while(|part| !part.starts_with("attempt_"));
     parts.nth(1)?.parse().ok()
 }
 

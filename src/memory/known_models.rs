@@ -9,7 +9,7 @@ use super::set_up::Style;
 use crate::fact::{Facts, Value};
 use crate::literal;
 use crate::parse::traceback::Frame;
-use crate::place::file_name;
+use crate::place::{SEPARATORS, file_name};
 use crate::settings::names::plain;
 use crate::table::table;
 
@@ -106,7 +106,7 @@ impl Name {
 
 /// The part of a path that names a known model, innermost first.
 fn known_part(path: &str) -> Option<&str> {
-    let parts = path.rsplit(['/', '\\']).take(6).filter(|part| part.len() < 100);
+    let parts = path.rsplit(SEPARATORS).take(6).filter(|part| part.len() < 100);
     parts.map(|part| part.rsplit("--").next().unwrap_or(part)).find(|part| {
         let name = Name::new(part);
         let is_known = |family| name.size(family).is_some() || family.vocabulary.is_some();
@@ -136,7 +136,7 @@ pub fn named_in(sentence: &str) -> Option<String> {
 }
 
 pub fn short_name(path: &str) -> &str {
-    known_part(path).or_else(|| path.rsplit(['/', '\\']).find(|part| !part.is_empty())).unwrap_or(path)
+    known_part(path).or_else(|| path.rsplit(SEPARATORS).find(|part| !part.is_empty())).unwrap_or(path)
 }
 
 /// The format of the model's released weights, unless the name is that of a 16-bit conversion.

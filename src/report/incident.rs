@@ -166,6 +166,8 @@ report_types! {
         Npu,
         /// The machine's own RAM.
         Host,
+        /// Any GPU under `torch-directml`.
+        Directml,
     }
 
     /// A kind of memory.

@@ -139,6 +139,7 @@ pub fn fix(fix: &FixClause) -> Checked {
             !worded
                 && fix.sets.is_empty()
                 && fix.edit.is_none()
+                && fix.edit_when.is_none()
                 && fix.measure.is_none()
                 && !fix.changes_training,
             "a fix with `use` takes only `job`, `when` and `unless`",

@@ -323,6 +323,7 @@ mod tests {
             "loader = DataLoader(data, batch_size=64)",
             "batch_size=args.batch_size*2,",
             "Total batch size: 256",
+            "dynamic ViT batch size: 97",
             "Using batch size 4 gives OOM",
             "batch_size=2 runs, though slowly",
             "auto_scale_lr = dict(base_batch_size=240)",

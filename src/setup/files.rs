@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 
 use crate::config::{File, Format, Node, Project, UNKNOWN};
 use crate::input::Inputs;
-use crate::place::file_name;
+use crate::place::{SEPARATORS, file_name, path_parts};
 use crate::site::Text;
 
 const MAX_NOTES: usize = 8;
@@ -108,13 +108,13 @@ impl<'a> Files<'a> {
 
 /// The folder that holds a file.
 pub fn folder(path: &str) -> &str {
-    path[..path.len() - file_name(path).len()].trim_end_matches(['/', '\\'])
+    path[..path.len() - file_name(path).len()].trim_end_matches(SEPARATORS)
 }
 
 /// A path's parts, with `.` and `..` worked out.
 pub fn parts(path: &str) -> Vec<&str> {
     let mut parts = Vec::new();
-    for part in path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")) {
+    for part in path_parts(path) {
         if parts.pop_if(|last| part == ".." && *last != "..").is_none() {
             parts.push(part);
         }

@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::python::{Importer, Project, Request};
 use super::{files, locate, names};
 use crate::parse::traceback::Frame;
-use crate::place::{file_name, shared_suffix};
+use crate::place::{SEPARATORS, file_name, shared_suffix};
 use crate::size;
 
 /// Imports are followed until this many files were opened, nearest first.
@@ -72,7 +72,7 @@ impl<'p> Tree<'p> {
         let shared = |file: &usize| shared_suffix(&frames[0].file, &self.paths[*file]);
         let best = (0..self.paths.len()).map(|file| shared(&file)).max().filter(|best| *best > 0)?;
         let mut namesakes: Vec<usize> = (0..self.paths.len()).filter(|file| shared(file) == best).collect();
-        namesakes.sort_by_key(|file| self.paths[*file].matches(['/', '\\']).count());
+        namesakes.sort_by_key(|file| self.paths[*file].matches(SEPARATORS).count());
         let has_lines = |file: &&usize| {
             read(&self.paths[**file]).is_some_and(|text| {
                 let line = |frame: &Frame| text.lines().nth(frame.line?.checked_sub(1)? as usize);

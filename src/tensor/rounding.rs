@@ -22,7 +22,7 @@ impl Request {
         let slack = if tried > GIB { GIB } else { MIB } as f64 / 200.0;
         let (least, most) = (printed - slack, printed + slack);
         Some(match failure.backend {
-            Backend::Host => Self { least: printed, most: printed },
+            Backend::Host | Backend::Directml => Self { least: printed, most: printed },
             _ if failure.tried_is_exact || failure.backend == Backend::Mps => Self { least, most },
             // PyTorch 1.0 rounded to 128 KiB.
             _ if tried <= GIB && !tried.is_multiple_of(2 * MIB) => {

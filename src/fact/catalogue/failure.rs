@@ -18,7 +18,7 @@ pub static SPECS: &[Spec] = &[
     Spec::new("pass", Text, "The innermost kind of work under way."),
     Spec::new("operation", Text, "The operation that asked for the memory, such as conv2d."),
     Spec::new("resource", Text, "What ran out: device, host or shared."),
-    Spec::new("backend", Text, "Whose memory it is: cuda, hip, mps, xpu, npu or host."),
+    Spec::new("backend", Text, "Whose memory it is: cuda, hip, mps, xpu, npu, directml or host."),
     Spec::new("device", Number, "The GPU's index among the visible ones."),
     Spec::new("rank", Number, "The global rank that failed."),
     Spec::new("local_rank", Number, "That rank's index on its machine."),

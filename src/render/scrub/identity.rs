@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::Ipv4Addr;
 
+use crate::place::SEPARATORS;
 use serde_json::Value;
 
 /// The names that one report gives away, so that each is masked wherever else it stands.
@@ -57,7 +58,7 @@ impl Identities {
         let is_login = after.strip_prefix('@').is_some_and(|host| host.starts_with(char::is_alphanumeric));
         let is_after_login =
             before.strip_suffix('@').is_some_and(|user| user.ends_with(char::is_alphanumeric));
-        if is_login || (before.ends_with(['/', '\\']) && self.users.contains(word)) {
+        if is_login || (before.ends_with(SEPARATORS) && self.users.contains(word)) {
             Some("USER".to_owned())
         } else if let Some(number) = self.hosts.get(machine(word)) {
             Some(format!("host-{number}"))
@@ -92,11 +93,11 @@ fn rest_of_name(after: &str) -> usize {
 
 /// Whether the text ends with a folder that holds people's homes.
 fn is_home(before: &str) -> bool {
-    let Some(path) = before.strip_suffix(['/', '\\']) else { return false };
+    let Some(path) = before.strip_suffix(SEPARATORS) else { return false };
     let path = path.strip_suffix('\\').unwrap_or(path);
     let folder = path.trim_end_matches(|c: char| c.is_ascii_alphanumeric());
     let name = path[folder.len()..].trim_end_matches(|c: char| c.is_ascii_digit());
-    folder.ends_with(['/', '\\'])
+    folder.ends_with(SEPARATORS)
         && ["home", "homes", "users", "u"].iter().any(|home| name.eq_ignore_ascii_case(home))
 }
 

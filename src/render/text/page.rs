@@ -4,6 +4,7 @@ use colored::Colorize;
 use textwrap::core::display_width;
 use textwrap::{WordSeparator, WordSplitter, WrapAlgorithm};
 
+use crate::place::SEPARATORS;
 use crate::render::{Options, scrub};
 
 const NARROWEST: usize = 40;
@@ -133,7 +134,7 @@ impl Page {
 
     /// As [`Self::cited`], for a place in a log. The user knows its folder, so that goes if room is short.
     pub fn placed(&mut self, lead: &str, tone: Tone, text: &str, place: &str) {
-        let name = place.rfind(['/', '\\']).filter(|_| !self.verbose && !self.fits(lead, text, place));
+        let name = place.rfind(SEPARATORS).filter(|_| !self.verbose && !self.fits(lead, text, place));
         self.cited(
             lead,
             tone,
@@ -206,7 +207,7 @@ pub fn cut_start(text: &str, width: usize) -> String {
     }
     let kept: usize = fitting(text.chars().rev(), width).map(char::len_utf8).sum();
     let tail = &text[text.len() - kept..];
-    format!("…{}", &tail[tail.find(['/', '\\']).unwrap_or_default()..])
+    format!("…{}", &tail[tail.find(SEPARATORS).unwrap_or_default()..])
 }
 
 /// As many characters as leave a column for an ellipsis.

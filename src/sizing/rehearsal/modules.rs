@@ -4,11 +4,12 @@ use ruff_python_ast::{Stmt, StmtImport, StmtImportFrom};
 
 use super::value::{Kind, Value};
 use super::{Frame, Interpreter, STAND_INS};
+use crate::place::path_parts;
 use crate::source;
 
 /// A file's path as a module's name, with a dot in front.
 pub fn dotted(path: &str) -> String {
-    let parts = path.trim_end_matches(".py").split(['/', '\\']).filter(|part| !matches!(*part, "" | "."));
+    let parts = path_parts(path.trim_end_matches(".py"));
     parts.flat_map(|part| [".", part]).collect()
 }
 

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use crate::place::path_parts;
 use crate::source::torch::is_known_package;
 
 /// A file without its `.py`, or a package's folder, as the parts of its path.
@@ -34,7 +35,7 @@ impl<'a> Project<'a> {
         let mut project = Self::default();
         for (file, path) in paths.into_iter().enumerate() {
             let mut folder = Module::new();
-            for part in path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")) {
+            for part in path_parts(path) {
                 if part != ".." || folder.pop_if(|last| *last != "..").is_none() {
                     folder.push(part);
                 }

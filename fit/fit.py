@@ -8,6 +8,7 @@ The binary must be built from this checkout. docs/accuracy.md describes the meth
 
 import argparse
 import json
+import re
 import subprocess
 import tomllib
 import zlib
@@ -47,12 +48,15 @@ FOLDS = 5
 TEMPERATURE = 1.3
 LEAST_WEIGHT = 0.3
 # Clauses about output were written with the cases in view, so those cases may move them only a little.
-PULL_TO_JUDGED = np.array([0.25 if "said." in RULES[id]["evidence"][n]["when"] else 6.0 for id, n in CLAUSES])
+OF_POSTS = re.compile(r"said\.|code\.(is_pasted|is_excerpt|shows_fault|may_|remakes|set_on)")
+PULL_TO_JUDGED = np.array(
+    [0.25 if OF_POSTS.search(RULES[id]["evidence"][n]["when"]) else 6.0 for id, n in CLAUSES]
+)
 # Beside a real case that an expert could decide.
 COMPOSED_WORTH = 0.25
 UNDECIDABLE_WORTH = 0.5
 # A cause that the evidence rules out misleads, where any other wrong one only fails to help.
-COST_OF_RULED_OUT = 4
+COST_OF_RULED_OUT = 9
 TERM_SHRINKAGE = 0.5
 # How freely the terms with each mark may move; plain words have none.
 TERM_FREEDOMS = {"@": 1.0, "[": 0.5, ":": 1.3}
@@ -67,7 +71,7 @@ PROMISES = {"high": (0.96, (3.0, 3.5, 4.0)), "medium": (0.85, (1.0, 1.25, 1.5, 1
 ROUNDING = 1e-6
 MAX_LAG = 8
 TRUST_IN_POSTS, TRUST_IN_LOGS = 2.0, 0.75
-USUAL_SHARE, NOTABLE_SHARE = 0.03, 0.25
+USUAL_SHARE, NOTABLE_SHARE = 0.03, 0.12
 MEDIUM_LEAD, FIRM_LAG = 2.0, 3.0
 STIFFNESS = 30.0
 MARGIN = 0.25

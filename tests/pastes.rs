@@ -1,6 +1,7 @@
 //! Code as people paste it: fragments with any names, among prose.
 
 use serde_json::json;
+use whyoom::report::Confidence;
 use whyoom::{LogReader, Report, Rules};
 
 fn diagnose(name: &str, text: &str) -> Report {
@@ -64,4 +65,17 @@ fn a_model_that_a_notebook_let_go_of_says_nothing_of_the_next() {
         assert_eq!(report.contains("9602048"), still_counts, "the weights, after `{ending}`");
         assert_eq!(report.contains("model.train(..., batch="), still_counts, "the advice, after `{ending}`");
     }
+}
+
+#[test]
+fn a_pipelines_weights_count_unless_they_come_layer_by_layer() {
+    let counts_weights = |line: &str| {
+        let code = format!(
+            "pipe = FluxPipeline.from_pretrained('black-forest-labs/FLUX.1-dev')\n{line}\npipe(prompt)"
+        );
+        let post = format!("I get CUDA out of memory on my 16 GB card with this:\n```\n{code}\n```\n");
+        let first = diagnose("post", &post).risks.remove(0);
+        first.id == "model-too-large" && first.confidence > Confidence::Low
+    };
+    assert!(counts_weights("pipe.to('cuda')") && !counts_weights("pipe.enable_sequential_cpu_offload()"));
 }

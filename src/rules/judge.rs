@@ -109,7 +109,14 @@ fn judge(
 fn held_to<'r>(firm: Vec<Candidate<'r>>, mut all: Vec<Candidate<'r>>) -> Vec<Candidate<'r>> {
     let sure = firm.first().filter(|first| first.confidence == Confidence::High);
     match (sure, all.first_mut()) {
-        (Some(sure), Some(first)) if sure.rule.id == first.rule.id => first.confidence = Confidence::High,
+        (Some(sure), Some(first)) if sure.rule.id == first.rule.id => {
+            first.confidence = Confidence::High;
+            // Words may have taken the place of the claim that the confidence rests on.
+            if let Some(proof) = sure.claims.first() {
+                first.claims.retain(|(_, claim)| !claim.text.starts_with(&proof.1.text));
+                first.claims.insert(0, proof.clone());
+            }
+        }
         (Some(_), _) => return firm,
         (None, Some(first)) => first.confidence = first.confidence.min(Confidence::Medium),
         (None, None) => {}

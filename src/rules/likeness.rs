@@ -20,7 +20,7 @@ const TRUST_IN_POSTS: f64 = 2.0;
 const TRUST_IN_LOGS: f64 = 0.75;
 /// The shares of like reports at which a cause is worth listing, and worth putting first without evidence.
 const USUAL_SHARE: f64 = 0.03;
-const NOTABLE_SHARE: f64 = 0.25;
+const NOTABLE_SHARE: f64 = 0.12;
 /// What rests on the asker's words keeps medium confidence only with this lead, in evidence and likeness together.
 const MEDIUM_LEAD: f64 = 2.0;
 /// What machine output gives medium confidence keeps it in a post, unless it falls further behind than this.

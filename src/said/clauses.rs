@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::lexicon::{LEXICON, Tag};
 use super::pattern::Sequence;
+use super::series;
 use super::tokens::{Class, Token, tokens};
 use crate::table::table;
 
@@ -83,7 +84,7 @@ impl Clause {
 /// The clauses of a line, without what its writer only guesses or asks and what a program or a form says.
 pub fn seen(line: &str) -> Vec<Clause> {
     let words = tokens(&with_short_quotes(line));
-    let tags = LEXICON.tags(&words);
+    let tags = series::with_series(LEXICON.tags(&words), &words);
     let (mut clauses, mut start, mut is_quoting) = (Vec::new(), 0, false);
     for sentence in words.split_inclusive(|word| matches!(word.class, Class::Stop | Class::Question)) {
         let range = start..start + sentence.len();

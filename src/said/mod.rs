@@ -8,6 +8,7 @@ mod concepts;
 mod lexicon;
 mod parts;
 mod pattern;
+mod series;
 mod speaker;
 mod statements;
 #[cfg(test)]

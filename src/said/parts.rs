@@ -121,6 +121,7 @@ fn leads_to(clause: &Clause, next: &Clause) -> bool {
     let competes = clause.has("stage") && next.has("stage");
     match next.link {
         Link::Comma => next.outcome.is_some() && !competes,
+        Link::Then if clause.has_any(&["reduce", "joint"]) => next.outcome.is_some() && !competes,
         Link::Then | Link::Contrast => next.outcome == Some(Outcome::Fails) && !competes,
         Link::Sentence => next.outcome == Some(Outcome::Fails) && is_bare,
     }

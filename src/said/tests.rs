@@ -54,6 +54,48 @@ fn reads_what_is_stated_and_not_its_look_alike() {
             "With a smaller batch my OOM shows up.",
         ),
         ("memory.taken", "I share the card with a colleague.", "I closed all other programs."),
+        ("memory.taken", "My colleague is also training on this card.", "My weights are from a colleague."),
+        ("memory.taken", "I have ollama running as well.", "For me LM Studio opens the same file."),
+        (
+            "memory.grows",
+            "Mine starts at 4GB, and after 20 epochs it takes 11GB.",
+            "Mine starts at 4GB, and validation takes 11GB.",
+        ),
+        (
+            "memory.grows",
+            "Each call of my function adds another 500 MB.",
+            "Each call of my function takes 500 MB.",
+        ),
+        (
+            "memory.host",
+            "My GPU memory is fine, it is the system memory.",
+            "My GPU memory is fine and the RAM is fine.",
+        ),
+        (
+            "tried.smaller_batch",
+            "I get OOM at batch size 64, 16 and 2.",
+            "I get OOM at batch size 64, 4 GPUs.",
+        ),
+        (
+            "tried.smaller_batch",
+            "I get OOM with any batch size.",
+            "I cut the batch from 32 to 4 and now it works.",
+        ),
+        ("killed", "My job ends with no traceback.", "With batch 2 I get no error message."),
+        ("killed", "My job was killed.", "I killed my job with ctrl+c."),
+        (
+            "keeps.graph",
+            "I have running_loss += loss in my loop.",
+            "I have running_loss += loss.item() in my loop.",
+        ),
+        ("uses.other_runtime", "My script also uses Keras.", "I ran the same model in Keras for days."),
+        ("fails.any_tensor", "For me even torch.zeros(1).cuda() fails.", "For me a tiny tensor works."),
+        ("depends.workers", "With num_workers=0 my job works.", "With num_workers=0 my job fails."),
+        (
+            "depends.gpus",
+            "I get OOM with 8 GPUs, but 4 GPUs are fine.",
+            "I get OOM with 4 GPUs, but 8 GPUs are fine.",
+        ),
         (
             "tried.empty_cache",
             "### What I tried\n- empty_cache()",
@@ -62,6 +104,24 @@ fn reads_what_is_stated_and_not_its_look_alike() {
     ] {
         assert!(said(says).contains(&statement), "{says}");
         assert!(!said(does_not).contains(&statement), "{does_not}");
+    }
+}
+
+#[test]
+fn of_a_series_of_batches_the_last_is_the_jobs() {
+    for (sentence, batch) in [
+        ("I reduced the batch size from 32 to 4, and it is exactly the same.", 4.0),
+        ("I tried batch 512 -> 128, it still dies.", 128.0),
+        ("My batch_size 8/4/2 all fail.", 2.0),
+        ("我把 batch 从 8 降到 1，都是 OOM", 1.0),
+        ("I increased the batch size from 4 to 32 and it fails.", 32.0),
+        ("I use batch 32 and 16 GB of VRAM.", 32.0),
+        ("I use batch size 32, accumulation 4.", 32.0),
+        ("I use batch size 32, 3 channels.", 32.0),
+    ] {
+        let statements = ParsedLog::plain("post", sentence).account.statements;
+        let said = statements.iter().find(|it| it.fact == "said.batch").map(|it| &it.numbers[..]);
+        assert_eq!(said, Some(&[batch][..]), "{sentence}");
     }
 }
 
@@ -143,7 +203,8 @@ fn stops_at_its_limits() {
 #[test]
 fn patterns_name_only_concepts_that_some_words_express() {
     let worded = LANGUAGES.iter().flat_map(|language| language.concepts.keys().copied());
-    let mut known: BTreeSet<&str> = worded.chain(["number", "card", "worry", "fails", "works"]).collect();
+    let built_in = ["number", "ascent", "descent", "card", "worry", "fails", "works"];
+    let mut known: BTreeSet<&str> = worded.chain(built_in).collect();
     for phrase in &clauses::TABLE.phrases {
         for concept in phrase.any.iter().flat_map(|sequence| sequence.concepts()) {
             assert!(known.contains(concept), "phrases.toml: {}: no `{concept}` above it", phrase.is);

@@ -202,6 +202,7 @@ pub enum Sign {
     Trains,
     NeedlessRetainGraph,
     LogsTensor,
+    SumsBatches,
     WholeSetLoader,
     WholeTrainingLoader,
     SetOnGpu,

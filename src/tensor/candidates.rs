@@ -277,8 +277,9 @@ impl Search<'_, '_> {
         lengths.find_map(|(length, from)| {
             let each = bytes(&[length, length], dtype);
             let tables = request.count(each).filter(|&tables| tables <= MAX_TABLES)?;
+            let noun = if tables == 1 { "table" } else { "tables" };
             let text = format!(
-                "{tables} tables of attention scores over {} positions, if in {dtype}",
+                "{tables} {noun} of attention scores over {} positions, if in {dtype}",
                 show_count(length)
             );
             let candidate = Candidate::new("attention", vec![tables, length, length], dtype, "", &[from]);

@@ -59,7 +59,7 @@ pub struct Post {
     pub also: Vec<String>,
     #[serde(default)]
     pub wrong: Vec<String>,
-    /// What decides it: `log`, `prose` or `code`.
+    /// What decides it: `log`, `prose` or `code`, or `none` if an expert could only guess.
     pub from: Option<String>,
     pub text: String,
 }

@@ -7,6 +7,7 @@ pub const SPECS: &[Spec] = &[
     Spec::new("code.present", Flag, "Python code was given or pasted."),
     Spec::new("code.text", Lines, "The code, without its comments."),
     Spec::new("code.lines", Number, "How many lines that is, without the empty ones."),
+    Spec::new("code.is_pasted", Flag, "All of the code stands among the input's own lines."),
     Spec::new("code.trains", Flag, "The code has a backward pass or uses a trainer."),
     // What outlives an iteration.
     Spec::new(
@@ -32,6 +33,7 @@ pub const SPECS: &[Spec] = &[
     Spec::new("code.remakes_model", Flag, "Pasted code makes a model anew for each round, request or trial."),
     Spec::new("code.deletes_model_only", Flag, "Pasted code deletes a model, but not its optimizer."),
     Spec::new("code.retain_graph", Flag, "A loop passes retain_graph=True, and no second backward needs it."),
+    Spec::new("code.sums_batches", Flag, "The losses of several batches are summed for one backward pass."),
     Spec::new("code.logs_tensor", Flag, "A tensor with its graph is handed to a logger."),
     Spec::new("code.kept_name", Text, "The variable that holds the kept graph or tensors."),
     Spec::new("code.kept_in_evaluation", Flag, "The kept graph is one of evaluation, not of training."),

@@ -79,10 +79,13 @@ impl<'r> Reader<'r> {
             || self.record.passes.iter().filter(|pass| self.program.origin(pass.span) == Origin::Paste);
         let is_bare = |pass: &&Pass| pass.records && pass.grad == Grad::On && self.work(pass).is_none();
         let bare = pasted().filter(is_bare).filter(|pass| self.hints.listings[pass.span.listing].only_infers);
-        let mut bare: Vec<Site> =
-            bare.map(|pass| pass.span.into()).chain(self.sighted(Sign::MayRecordGraph)).collect();
-        bare.retain(|site| !self.hints.listings[site.span.listing].no_grad);
-        self.flag("code.may_record_graph", bare);
+        let is_unshielded = |span: Span| !self.hints.listings[span.listing].no_grad;
+        // A caller that is not shown may hold the `no_grad`. One that is shown was followed.
+        let is_alone =
+            |pass: &Pass| self.program.listings[pass.span.listing].text.matches("def ").count() == 1;
+        let bare = bare.filter(|pass| is_unshielded(pass.span) || !pass.is_uncalled || is_alone(pass));
+        let sighted = self.sighted(Sign::MayRecordGraph).into_iter().filter(|site| is_unshielded(site.span));
+        self.flag("code.may_record_graph", bare.map(|pass| pass.span.into()).chain(sighted).collect());
 
         let (acting, mut recording): (Vec<&&Pass>, Vec<&&Pass>) =
             passes.iter().filter(|pass| self.records_needlessly(pass)).partition(|pass| self.is_acting(pass));

@@ -81,7 +81,7 @@ impl Words {
             training: text.contains("optim") || text.contains("epoch"),
             only_infers: contains_any(text, &["cuda", "device", ".to(", ".eval()", "pretrained"])
                 && !contains_any(
-                    &text.replace("pretrained", ""),
+                    &text.replace("pretrained", "").replace("no_grad", ""),
                     &["optim", "epoch", "train", "grad", "backward"],
                 )
                 && (text.contains(".item()") || !contains_any(text, &["oss", "crit"])),

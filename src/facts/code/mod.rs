@@ -21,7 +21,7 @@ use crate::parse::traceback::Frame;
 use crate::place::Place;
 use crate::settings::Settings;
 use crate::source::record::{Record, Sign};
-use crate::source::{Program, Span, names_in};
+use crate::source::{Origin, Program, Span, names_in};
 
 /// A traceback's innermost frames are enough to tell what was running.
 const MAX_FRAMES: usize = 12;
@@ -30,6 +30,7 @@ const MAX_FRAMES: usize = 12;
 const SIGNS: &[(&str, Sign)] = &[
     ("code.trains", Sign::Trains),
     ("code.retain_graph", Sign::NeedlessRetainGraph),
+    ("code.sums_batches", Sign::SumsBatches),
     ("code.logs_tensor", Sign::LogsTensor),
     ("code.loss_on_gathered", Sign::LossOnGathered),
     ("code.load_without_map_location", Sign::LoadWithoutMapLocation),
@@ -66,6 +67,8 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     };
     let first = lines.first().map(|(_, place)| *place);
     facts.set("code.present", Value::Flag(true), first);
+    let is_pasted = program.listings.iter().all(|listing| listing.origin == Origin::Paste);
+    facts.set("code.is_pasted", Value::Flag(is_pasted), first);
     let written = lines.iter().filter(|(text, _)| !text.trim().is_empty()).count();
     facts.set("code.lines", Value::Number(written as f64), first);
     let lines = Lines::new(lines.iter().copied().filter(|(text, _)| !is_stale(text)));

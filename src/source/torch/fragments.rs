@@ -146,7 +146,7 @@ impl<'a> Tracer<'a> {
             return self
                 .note_made(span, is_new_layer && self.text(self.frame.statement).starts_with("self."));
         }
-        let is_sample = |leaf: &Value| self.is_sample_on_gpu(leaf, leaf.label());
+        let is_sample = |leaf: &Value| self.is_sample_on_gpu(leaf, leaf.label()) || self.may_lie_on_gpu(leaf);
         let (list, text) = (&self.objects[list], self.text(self.frame.statement));
         let Some(outermost) = self.loops.open.first() else { return };
         let lasts = !outermost.is_unrolled && list.born < outermost.start && list.trimmed == 0;

@@ -81,7 +81,9 @@ impl Tracer<'_> {
             .keyword("shuffle")
             .filter(|shuffle| shuffle.value.truth() == Some(true))
             .map(|_| Split::Training);
-        let split = self.named_split().or(of_set).or(shuffled);
+        let flagged = call.keyword("train").or(call.keyword("is_train")).and_then(|flag| flag.value.truth());
+        let flagged = flagged.map(|trains| if trains { Split::Training } else { Split::Evaluation });
+        let split = self.named_split().or(of_set).or(flagged).or(shuffled);
         let mut is_whole = false;
         if let Some(batch) = call.argument(1, "batch_size") {
             let text = self.text(batch.span);
@@ -112,13 +114,17 @@ impl Tracer<'_> {
 
     fn pretrained(&mut self, call: &Call) -> Option<Value> {
         let class = self.text(call.owner);
-        if names::mentions(class, "Tokenizer Processor Extractor Config Scheduler Pipeline") {
+        if names::mentions(class, "Tokenizer Processor Extractor Config Scheduler") {
             return None;
         }
         if let Some(name) = call.argument(0, "pretrained_model_name_or_path")
             && let Some(text) = name.value.text()
         {
             self.choose("model", text, name.span);
+        }
+        // A pipeline runs its models without autograd.
+        if class.contains("Pipeline") {
+            return None;
         }
         let model = self.foreign_model(call);
         let nature = &mut self.objects[model.object()?].nature;

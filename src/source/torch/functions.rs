@@ -179,6 +179,12 @@ impl Tracer<'_> {
 
     /// What a context manager or a decorator does to autograd.
     pub(super) fn grad_mode(&self, manager: &Value, expression: &Expr) -> Option<Grad> {
+        // `with no_grad() and autocast():` enters only the last.
+        if let Some(last) =
+            expression.as_bool_op_expr().filter(|it| it.op.is_and()).and_then(|it| it.values.last())
+        {
+            return self.source(last).contains("no_grad").then_some(Grad::Off);
+        }
         let name = self.source(expression).split('(').next().unwrap_or_default();
         match manager.kind {
             Kind::Library(Thing::GradMode(grad)) => Some(grad),

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::loops::Open;
 use super::value::{NodeId, OPTIMIZER, TENSOR, Write};
-use crate::source::python::{Body, Object, ObjectId, Role, Value};
-use crate::source::record::{Bulk, Held, Keeping, Kept, Model};
+use crate::source::python::{Body, Call, Object, ObjectId, Role, Value};
+use crate::source::record::{Bulk, Held, Keeping, Kept, Model, Sign};
 use crate::source::trace::{SCANNED_PER_COPY, Tracer};
 use crate::source::{Span, names};
 
@@ -14,6 +14,8 @@ use crate::source::{Span, names};
 const MAX_COLLECTIONS: usize = 1000;
 const MAX_FIELDS: usize = 128;
 const MAX_MODELS: usize = 100;
+/// How far back from a backward pass its condition is looked for.
+const MAX_STEP_STATEMENTS: usize = 8;
 
 #[derive(Default)]
 pub struct Holdings {
@@ -132,6 +134,23 @@ impl<'a> Tracer<'a> {
         let name = names::last(self.text(target));
         let mut writes = self.journal[mark..].iter().filter(|(_, written, _)| **written == *name);
         writes.next().is_some_and(|(owner, ..)| self.objects[*owner].born < start) && writes.next().is_none()
+    }
+
+    /// Sees a backward pass, taken every so many batches, start from the sum of their losses.
+    pub(super) fn note_summed_batches(&mut self, call: &Call) {
+        let open = self.loops.open.last().filter(|_| self.state.is_undecided && !self.state.in_module);
+        let Some(&Open { index, start, first_write, over_data: true, .. }) = open else { return };
+        let mut visits = self.record.visits.iter().rev().take(MAX_STEP_STATEMENTS);
+        let is_periodic = visits.any(|it| it.in_loop == Some(index) && self.text(it.span).contains(" % "));
+        let sum = names::in_text(self.text(call.span)).take(MAX_STEP_STATEMENTS).find_map(|name| {
+            let slot =
+                self.objects[self.frame.scope].fields.get(name).filter(|it| self.has_graph(&it.value))?;
+            slot.write
+                .filter(|it| it.how == Keeping::Summed && self.was_only_grown(first_write, start, it.target))
+        });
+        if let Some(sum) = sum.filter(|_| is_periodic) {
+            self.see(Sign::SumsBatches, sum.statement);
+        }
     }
 
     fn judge_contents(&mut self, leaves: &[Value], write: Write, in_loop: usize, since: usize) {

@@ -26,6 +26,8 @@ pub struct Open {
     pub start: usize,
     /// The first node of the iteration under way.
     pub first_node: NodeId,
+    /// Its first entry in the journal of writes.
+    pub first_write: usize,
     /// Every iteration is followed, so lists and counters stay exact.
     pub is_unrolled: bool,
     pub is_repeat: bool,
@@ -84,7 +86,16 @@ impl<'a> Tracer<'a> {
         };
         let unrolled = course.items.filter(|items| self.fuel > 0 && is_wanted(items));
         let is_unrolled = unrolled.is_some();
-        self.loops.open.push(Open { index, start, first_node, is_unrolled, is_repeat: false, over_data });
+        let first_write = self.journal.len();
+        self.loops.open.push(Open {
+            index,
+            start,
+            first_node,
+            first_write,
+            is_unrolled,
+            is_repeat: false,
+            over_data,
+        });
         if let Some(items) = unrolled {
             for item in items {
                 if self.iteration(item, body) == Flow::Leave || self.fuel == 0 {
@@ -124,8 +135,9 @@ impl<'a> Tracer<'a> {
     }
 
     pub(super) fn iteration(&mut self, item: Value, body: Body<'_, 'a>) -> Flow {
-        let first_node = self.graph.nodes.len();
-        self.loops.open.last_mut().into_iter().for_each(|open| open.first_node = first_node);
+        if let Some(open) = self.loops.open.last_mut() {
+            (open.first_node, open.first_write) = (self.graph.nodes.len(), self.journal.len());
+        }
         let flow = body(self, item);
         // A loop without a pass of its own runs several backward passes through one graph from outside it.
         if self.loops.current().is_some_and(|index| self.record.loops[index].steps && self.is_step(index))

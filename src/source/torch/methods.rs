@@ -70,6 +70,7 @@ impl Tracer<'_> {
         let retain = retain.filter(|retain| retain.value.truth() == Some(true));
         let retaining = self.loops.retaining.take().filter(|_| retain.is_some());
         self.note_loss(loss, call.owner);
+        self.note_summed_batches(call);
         self.backward(loss, retain.is_some() || call.enables("create_graph"));
         if is_grad {
             self.loops.retaining = retaining;

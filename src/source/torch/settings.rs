@@ -113,7 +113,9 @@ impl Tracer<'_> {
             "init_process_group" => {
                 let size = call.value(3, "world_size");
                 let is_alone = size.number() == Some(1.0) && !size.traits.is_default;
-                if !is_alone && call.value(0, "backend").text() != Some("gloo") {
+                // A program may use gloo to keep in step; whoever pastes it has memory trouble on a GPU.
+                let is_for_cpus = call.value(0, "backend").text() == Some("gloo") && self.paste().is_none();
+                if !is_alone && !is_for_cpus {
                     self.see_with(Sign::ProcessGroup, call.span, self.device_selection(call));
                 }
             }

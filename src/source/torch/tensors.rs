@@ -100,7 +100,7 @@ impl Tracer<'_> {
             }
             _ if among(name, TO_PYTHON) => {
                 let mut plain = first.derived(Kind::Plain);
-                plain.marks.pass = None;
+                (plain.marks.pass, plain.marks.on_gpu) = (None, None);
                 return plain;
             }
             _ if among(name, FRESH) => return self.fresh_tensor(call),

@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use std::rc::Rc;
 
 use crate::source::names::{self, has_word, mentions};
-use crate::source::python::{Call, Kind, Value};
+use crate::source::python::{Argument, Call, Kind, Value};
 use crate::source::trace::Tracer;
 use crate::source::{Origin, Span};
 
@@ -21,6 +21,9 @@ const OTHER_NAMES: &str = "pipe pipeline tokenizer tok processor transform trans
     preprocess normalize resize scaler env session predict predictor infer inference generate sample \
     mixup cutmix crop pad flip denorm denormalize unnormalize noise psnr ssim iou dice accuracy score show imshow plot \
     layer block blk stage";
+/// Words in the names of functions that return numbers or text.
+const FIGURES: &str = "acc accuracy metric metrics score psnr ssim iou dice f auc wer bleu error count decode numpy np pil \
+    image list item cpu text eval evaluate train test validate";
 /// Methods of arrays, tables and strings, whose results may go into a loss too.
 const CONVERSIONS: &str = "astype reshape dot multiply fillna map filter get pop read format join split";
 
@@ -38,6 +41,8 @@ pub(super) struct Unknown {
     pub is_repeated: bool,
     may_be_pass: bool,
     takes_gpu_data: bool,
+    /// It is given a model's output that has not left the GPU.
+    takes_output: bool,
 }
 
 impl Usage {
@@ -74,7 +79,9 @@ impl Tracer<'_> {
     pub(super) fn note_unknown(&mut self, callee: &Value, receiver: Option<&Value>, call: &Call) -> usize {
         let (may_be_pass, is_repeated) = (self.may_be_pass(callee, receiver, call), self.is_repeated());
         let (path, takes_gpu_data) = (call.path.clone(), self.takes_gpu_data(call));
-        self.usage.calls.push(Unknown { path, span: call.span, is_repeated, may_be_pass, takes_gpu_data });
+        let is_output = |it: &Argument| it.value.marks.pass.is_some() && it.value.marks.on_gpu != Some(false);
+        let (span, takes_output) = (call.span, call.arguments.iter().any(is_output));
+        self.usage.calls.push(Unknown { path, span, is_repeated, may_be_pass, takes_gpu_data, takes_output });
         if mentions(&call.path, "Pipeline pipeline")
             && (receiver.is_none() || call.name().starts_with("from_"))
         {
@@ -88,6 +95,17 @@ impl Tracer<'_> {
         let is_made_there = |value: &Value| self.usage.maker(value).is_some_and(|maker| maker.takes_gpu_data);
         let mut inputs = call.arguments.iter().flat_map(|argument| self.leaves(&argument.value));
         inputs.any(|input| input.marks.on_gpu.unwrap_or_else(|| is_made_there(&input)))
+    }
+
+    /// Whether a helper that is not shown made `value` of data on the GPU, and is not named for a figure.
+    pub(super) fn may_lie_on_gpu(&self, value: &Value) -> bool {
+        let is_figure = |path: &str| names::is_loss(path) || has_word(path, FIGURES);
+        value.kind == Kind::Unknown
+            && value.marks.on_gpu.is_none()
+            && self
+                .usage
+                .maker(value)
+                .is_some_and(|it| (it.takes_gpu_data || it.takes_output) && !is_figure(&it.path))
     }
 
     fn may_be_pass(&self, callee: &Value, receiver: Option<&Value>, call: &Call) -> bool {

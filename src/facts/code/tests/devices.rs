@@ -77,3 +77,10 @@ fn a_helper_module_leaves_the_device_to_its_callers() {
     let programs = ["join(rank)", "if __name__ == '__main__':\n    launch(join)"];
     expect("code.no_set_device", start, &programs, &[""]);
 }
+
+#[test]
+fn whoever_pastes_a_gloo_group_has_it_on_a_gpu() {
+    let post = "Here is my code:\n```\ndef run(rank):\n    dist.init_process_group('gloo', rank=rank, world_size=4)\n    \
+                net = Net().cuda()\n```\n";
+    assert!(pasted(post).holds("code.no_set_device"));
+}

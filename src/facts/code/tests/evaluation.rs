@@ -205,3 +205,23 @@ fn what_evaluation_leaves_on_a_model_does_not_make_it_training() {
     let changed = shown(&file(code), "code.eval_without_no_grad").1;
     assert_eq!(changed, "with torch.no_grad():\n            print(pool(x))");
 }
+
+#[test]
+fn of_managers_joined_by_and_only_the_last_is_entered() {
+    let under = |managers: &str| format!("    with {managers}:\n        model(x)");
+    let shielded = [under("autocast() and torch.no_grad()"), under("torch.no_grad(), autocast()")];
+    expect(
+        "code.eval_without_no_grad",
+        "model.eval()\nfor x in test_loader:\n",
+        &[&under("torch.no_grad() and autocast()")],
+        &shielded.each_ref().map(String::as_str),
+    );
+}
+
+#[test]
+fn a_flag_tells_a_loaders_split() {
+    let facts = file(
+        "a = DataLoader(root, batch_size=16, train=True)\nb = DataLoader(root, batch_size=512, train=False)\n",
+    );
+    assert_eq!((facts.number("batch"), facts.number("code.eval_batch_ratio")), (Some(16.0), Some(32.0)));
+}

@@ -251,3 +251,26 @@ fn the_indices_that_a_model_returns_have_no_graph() {
     let start = "kept = []\nfor x in test_loader:\n    out, top_idx = model(x)\n    kept.append(";
     expect("code.keeps_unvisited_graph", start, &["out)"], &["top_idx)"]);
 }
+
+#[test]
+fn losses_summed_over_batches_for_one_backward_pass() {
+    let start = "total = 0\nfor i, (x, y) in enumerate(train_loader):\n    loss = criterion(model(x), y)\n";
+    let summed = "    total += loss\n    if i % 8 == 0:\n        total.backward()\n        total = 0";
+    let others = [
+        "    loss.backward()\n    if i % 8 == 0:\n        optimizer.step()",
+        "    total = 0\n    total += loss\n    total += penalty(model)\n    total.backward()",
+        "    total += loss.item()\n    if i % 8 == 0:\n        loss.backward()",
+    ];
+    expect("code.sums_batches", start, &[summed], &others);
+}
+
+#[test]
+fn a_helper_that_is_not_shown_may_leave_its_result_on_the_gpu() {
+    let keeps = |item: &str| {
+        let code =
+            format!("kept = []\nwith torch.no_grad():\n    for x in loader:\n        kept.append({item})");
+        pasted(&format!("Here is my code:\n```\n{code}\n```\n")).holds("code.keeps_tensors")
+    };
+    assert!(keeps("upscale_tiles(x.cuda())"));
+    assert!(!keeps("dice_score(x.cuda())") && !keeps("upscale_tiles(x)") && !keeps("x.cuda().sum().item()"));
+}

@@ -39,3 +39,12 @@ fn a_remedy_counts_only_if_the_defaults_use_it() {
         &["w = (x @ weight).softmax(-1)"],
     );
 }
+
+#[test]
+fn a_pipeline_names_its_model_and_records_no_graph() {
+    let facts = file(
+        "pipe = FluxPipeline.from_pretrained('black-forest-labs/FLUX.1-dev')\nfor p in prompts:\n    kept.append(pipe(p))\n",
+    );
+    assert_eq!(facts.text("model"), Some("FLUX.1-dev"));
+    assert!(!facts.holds("code.eval_without_no_grad") && !facts.holds("code.may_keep_graph"));
+}

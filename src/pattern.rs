@@ -12,6 +12,7 @@ use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
 use regex_syntax::ast::parse::Parser;
 use regex_syntax::ast::{Ast, RepetitionKind};
+use regex_syntax::is_meta_character;
 use serde::Deserialize;
 
 use crate::haystack::Haystack;
@@ -90,13 +91,13 @@ impl Pattern {
 
     /// The offset at which the first matching line starts.
     pub fn first_line(&self, haystack: &Haystack) -> Option<usize> {
-        self.branches().iter().filter_map(|branch| branch.lines(haystack).next()).min()
+        self.branches_for(haystack).filter_map(|branch| branch.lines(haystack).next()).min()
     }
 
     /// The offsets at which the matching lines start, in order.
     pub fn lines(&self, haystack: &Haystack) -> Vec<usize> {
         let mut starts: Vec<usize> =
-            self.branches().iter().flat_map(|branch| branch.lines(haystack)).collect();
+            self.branches_for(haystack).flat_map(|branch| branch.lines(haystack)).collect();
         starts.sort_unstable();
         starts.dedup();
         starts
@@ -105,6 +106,13 @@ impl Pattern {
     #[cfg(feature = "cli")]
     pub fn prepare(&self) {
         self.branches();
+    }
+
+    fn branches_for(&self, haystack: &Haystack) -> impl Iterator<Item = &Branch> {
+        let may_hold = |literal: &str| haystack.may_hold(literal);
+        self.branches()
+            .iter()
+            .filter(move |branch| may_hold(&branch.literal) && branch.need.is_met(&may_hold))
     }
 
     fn branches(&self) -> &[Branch] {
@@ -116,6 +124,12 @@ impl Pattern {
 }
 
 impl Branch {
+    fn new(source: &str, ignore_case: bool, is_literal: bool, need: Need) -> Self {
+        let (source, literal) = (source.to_owned(), need.longest().to_owned());
+        let (finder, regex) = (OnceLock::new(), OnceLock::new());
+        Self { source, ignore_case, literal, is_literal, need, finder, regex }
+    }
+
     fn regex(&self) -> Option<&Regex> {
         self.regex.get_or_init(|| compile(&self.source, self.ignore_case).ok()).as_ref()
     }
@@ -136,14 +150,9 @@ impl Branch {
 
     fn lines<'a>(&'a self, haystack: &'a Haystack) -> impl Iterator<Item = usize> + 'a {
         let (text, searched) = (haystack.text(), || haystack.searched(self.ignore_case));
-        let is_absent =
-            !haystack.may_hold(&self.literal) || !self.need.is_met(&|literal| haystack.may_hold(literal));
         let has = move |literal: &str| haystack.may_hold(literal) && searched().contains(literal);
         let (mut from, mut is_possible) = (0, self.is_literal);
         std::iter::from_fn(move || {
-            if is_absent {
-                return None;
-            }
             let finder = self.finder.get_or_init(|| Box::new(Finder::new(&self.literal).into_owned()));
             loop {
                 let hit = from + finder.find(searched().as_bytes().get(from..)?)?;
@@ -181,21 +190,44 @@ fn holds(text: &str, literal: &str, ignore_case: bool) -> bool {
         .any(|it| it[0] | 0x20 == literal[0] | 0x20 && it.eq_ignore_ascii_case(literal))
 }
 
-/// A branch for each top-level alternative. A pattern that does not parse has none.
-fn split(source: &str, ignore_case: bool) -> Vec<Branch> {
-    let branch = |ast: &Ast, need: Need| {
-        let literal = need.longest().to_owned();
+/// A branch for each top-level alternative. Those that do not parse have none.
+fn split(mut source: &str, ignore_case: bool) -> Vec<Branch> {
+    let mut branches = Vec::new();
+    while let Some((branch, rest)) = leading_words(source, ignore_case) {
+        branches.push(branch);
+        let Some(rest) = rest.strip_prefix('|') else { return branches };
+        source = rest;
+    }
+    let Ok(ast) = Parser::new().parse(source) else { return branches };
+    let branch = |ast: &Ast| {
         let is_literal = parts(ast).iter().all(|part| plain(part).is_some());
-        let source = source[ast.span().start.offset..ast.span().end.offset].to_owned();
-        let (finder, regex) = (OnceLock::new(), OnceLock::new());
-        Branch { source, ignore_case, literal, is_literal, need, finder, regex }
+        let source = &source[ast.span().start.offset..ast.span().end.offset];
+        Some(Branch::new(source, ignore_case, is_literal, Need::of(ast, ignore_case)?))
     };
-    let Ok(ast) = Parser::new().parse(source) else { return Vec::new() };
     let alternatives = if let Ast::Alternation(all) = &ast { &all.asts } else { std::slice::from_ref(&ast) };
-    let branches = alternatives.iter().map(|ast| Some(branch(ast, Need::of(ast, ignore_case)?)));
+    let whole = || vec![Branch::new(source, ignore_case, false, Need::All(Vec::new()))];
+    branches.extend(alternatives.iter().map(branch).collect::<Option<_>>().unwrap_or_else(whole));
     branches
-        .collect::<Option<_>>()
-        .unwrap_or_else(|| vec![Branch { source: source.to_owned(), ..branch(&ast, Need::All(Vec::new())) }])
+}
+
+/// The first alternative and what follows it, if it is plain text between anchors. Most are, and the parser is slow.
+fn leading_words(source: &str, ignore_case: bool) -> Option<(Branch, &str)> {
+    let body = literal::after_any(source, &["^", r"\b"]).unwrap_or(source);
+    let (mut text, mut rest) = (String::with_capacity(body.len()), body);
+    loop {
+        let (byte, length) = match *rest.as_bytes() {
+            [b'\\', byte, ..] if is_meta_character(byte.into()) => (byte, 2),
+            [byte @ b' '..=b'~', ..] if byte == b'-' || !is_meta_character(byte.into()) => (byte, 1),
+            _ => break,
+        };
+        text.push(if ignore_case { byte.to_ascii_lowercase() } else { byte }.into());
+        rest = &rest[length..];
+    }
+    let after = literal::after_any(rest, &["$", r"\b"]).unwrap_or(rest);
+    let is_literal = body.len() == source.len() && after.len() == rest.len();
+    let own = &source[..source.len() - after.len()];
+    (!text.is_empty() && (after.is_empty() || after.starts_with('|')))
+        .then(|| (Branch::new(own, ignore_case, is_literal, Need::Text(text)), after))
 }
 
 fn parts(ast: &Ast) -> &[Ast] {

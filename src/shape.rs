@@ -8,7 +8,7 @@ use std::hash::Hash;
 use std::num::NonZeroU64;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 /// How many shapes one question is remembered for on each thread, and how long they may be.
 const MAX_SHAPES: usize = 512;
@@ -97,16 +97,21 @@ impl<'t> From<&'t str> for Shaped<'t> {
 pub struct Answers<T>(FxHashMap<Shape, T>);
 
 impl<T: Clone> Answers<T> {
-    pub fn new() -> Self {
-        Self(FxHashMap::default())
+    pub const fn new() -> Self {
+        Self(FxHashMap::with_hasher(FxBuildHasher))
     }
 
     /// `ask` sees only the shape, so its answer cannot depend on which line came first.
     #[inline]
     pub fn get(&mut self, Shaped { text, shape }: Shaped<'_>, ask: fn(&str) -> T) -> T {
-        if let Some(answer) = shape.and_then(|shape| self.0.get(&shape)) {
-            return answer.clone();
+        match shape.and_then(|shape| self.0.get(&shape)) {
+            Some(answer) => answer.clone(),
+            None => self.learn(Shaped { text, shape }, ask),
         }
+    }
+
+    #[inline(never)]
+    fn learn(&mut self, Shaped { text, shape }: Shaped<'_>, ask: fn(&str) -> T) -> T {
         let answer = ask(&shape_of(text));
         shape.into_iter().for_each(|shape| remember(&mut self.0, shape, answer.clone()));
         answer
@@ -125,7 +130,7 @@ macro_rules! by_shape {
         use std::cell::RefCell;
 
         use $crate::shape::Answers;
-        thread_local!(static ANSWERS: RefCell<Answers<$answer>> = RefCell::new(Answers::new()));
+        thread_local!(static ANSWERS: RefCell<Answers<$answer>> = const { RefCell::new(Answers::new()) });
         ANSWERS.with_borrow_mut(|answers| answers.get($text.into(), $ask))
     }};
 }

@@ -69,7 +69,9 @@ impl Text {
     /// The line that holds an offset, without its end.
     pub fn line_at(&self, offset: usize) -> Range<usize> {
         let start = self.starts[self.row(offset)];
-        start..self.content[start..].find('\n').map_or(self.content.len(), |length| start + length)
+        start
+            ..memchr::memchr(b'\n', &self.content.as_bytes()[start..])
+                .map_or(self.content.len(), |length| start + length)
     }
 
     /// What precedes an offset in its line, if that is only white space.

@@ -35,9 +35,10 @@ pub fn check(paths: &[PathBuf], rules: &Rules) -> Result<Report, InputError> {
     let names: Vec<String> = files.iter().map(|path| sources::display(path)).collect();
     let (tree, by_name) =
         (Tree::of_programs(&names), names.iter().map(String::as_str).zip(&files).collect::<HashMap<_, _>>());
+    let named: HashSet<&PathBuf> = paths.iter().collect();
     let check_one = |file: usize| {
         let text = scan::decode(&sources::read(&files[file])?);
-        if !paths.contains(&files[file]) && is_unit_test(&files[file], &text) {
+        if !named.contains(&files[file]) && is_unit_test(&files[file], &text) {
             return Ok(None);
         }
         let mut read = |name: &str| Some(scan::decode(&sources::read(by_name.get(name)?).ok()?));

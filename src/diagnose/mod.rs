@@ -22,7 +22,7 @@ pub struct Job<'a> {
     /// Stands in where there is no failure.
     unconfirmed: Option<incident::Incident<'a>>,
     pub program: Program,
-    /// For a caller that only counts most incidents: those that it will not show get no advice.
+    /// For a caller that only counts most incidents: those that it will not show get no advice, and risks are left out.
     pub is_shown: Option<&'a dyn Fn(&Incident) -> bool>,
 }
 
@@ -111,7 +111,7 @@ impl<'a> Job<'a> {
                 next_step: judgement.next_step,
                 questions: judgement.questions,
             });
-        } else {
+        } else if self.is_shown.is_none() {
             let ruled_out = report.incidents.first().map_or(&[][..], |incident| &incident.wont_help);
             report.risks = rules.risks(&editor, ruled_out);
         }

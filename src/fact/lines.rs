@@ -29,11 +29,14 @@ impl Lines {
 
     /// The place of the first line that matches.
     pub fn find(&self, pattern: &Pattern) -> Option<&Place> {
+        // Without lines, the pattern need not even be parsed.
+        self.places.first()?;
         self.places.get(self.haystack.line_at(pattern.first_line(&self.haystack)?)?)
     }
 
     /// The indexes of all lines that match.
     pub fn matching(&self, pattern: &Pattern) -> impl Iterator<Item = usize> {
-        pattern.lines(&self.haystack).into_iter().filter_map(|offset| self.haystack.line_at(offset))
+        let starts = if self.places.is_empty() { Vec::new() } else { pattern.lines(&self.haystack) };
+        starts.into_iter().filter_map(|offset| self.haystack.line_at(offset))
     }
 }

@@ -1,13 +1,12 @@
 //! Named, typed values that remember the lines they came from.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
 use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
 
-use super::vocabulary::DEFINITIONS;
+use super::vocabulary::{DEFINITIONS, NAMES};
 use super::{Basis, Cite, Expression, Lines};
 
 /// The type of a fact, which rule files are checked against.
@@ -85,11 +84,24 @@ impl Fact {
 }
 
 /// What is known about one failure. A fact that is absent is unknown, which is not the same as false.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Facts {
-    stated: FxHashMap<&'static str, Fact>,
-    /// A slot for each of `DEFINITIONS`, worked out on demand and forgotten when more becomes known.
-    defined: OnceCell<Vec<OnceCell<Option<Fact>>>>,
+    /// A slot for each of `NAMES`.
+    stated: Vec<Option<Box<Fact>>>,
+    /// The slots that an expression has found empty.
+    missed: Vec<Cell<bool>>,
+    /// A slot for each of `DEFINITIONS`, worked out on demand and forgotten when a missed fact becomes known.
+    defined: Vec<OnceCell<Option<Fact>>>,
+}
+
+impl Default for Facts {
+    fn default() -> Self {
+        Self {
+            stated: NAMES.iter().map(|_| None).collect(),
+            missed: vec![Cell::new(false); NAMES.len()],
+            defined: DEFINITIONS.keys().map(|_| OnceCell::new()).collect(),
+        }
+    }
 }
 
 impl Facts {
@@ -101,22 +113,17 @@ impl Facts {
         cites: impl IntoIterator<Item = impl Into<Cite>>,
     ) {
         debug_assert_eq!(super::vocabulary::kind(name), Ok(value.kind()), "catalogue entry of {name}");
-        if !self.stated.contains_key(name) {
-            self.stated.insert(name, Fact { value, cites: cites.into_iter().map(Into::into).collect() });
-            self.defined.take();
+        let Some(slot) = NAMES.get_index_of(name).filter(|&slot| self.stated[slot].is_none()) else { return };
+        self.stated[slot] =
+            Some(Box::new(Fact { value, cites: cites.into_iter().map(Into::into).collect() }));
+        if self.missed[slot].get() {
+            self.missed.fill(Cell::new(false));
+            self.defined.fill_with(OnceCell::new);
         }
     }
 
-    /// Records several, and forgets what was worked out only if some of it asked for one of them.
     pub fn set_all(&mut self, found: Vec<(&'static str, Fact)>) {
-        let is_found = |name: &&str| found.iter().any(|(own, _)| own == name);
-        let is_current = |slots: &Vec<OnceCell<Option<Fact>>>| {
-            let mut known = slots.iter().zip(DEFINITIONS.values()).filter(|(slot, _)| slot.get().is_some());
-            known.all(|(_, definition)| !definition.is.names().iter().any(is_found))
-        };
-        let kept = self.defined.take().filter(is_current);
         found.into_iter().for_each(|(name, fact)| self.set(name, fact.value, fact.cites));
-        self.defined = kept.map(OnceCell::from).unwrap_or_default();
     }
 
     /// Records a fact that follows from others, citing their lines.
@@ -129,17 +136,22 @@ impl Facts {
     }
 
     pub fn get(&self, name: &str) -> Option<&Fact> {
-        self.stated.get(name).or_else(|| self.defined(DEFINITIONS.get_index_of(name)?))
+        let slot = NAMES.get_index_of(name)?;
+        self.stated[slot].as_deref().or_else(|| self.defined(slot))
     }
 
-    /// The same, for a caller that knows where in `DEFINITIONS` the name stands.
-    pub(super) fn get_at(&self, name: &str, slot: Option<usize>) -> Option<&Fact> {
-        self.stated.get(name).or_else(|| self.defined(slot?))
+    /// The same for an expression, which knows the name's slot.
+    #[inline]
+    pub(super) fn get_at(&self, slot: usize) -> Option<&Fact> {
+        self.stated[slot].as_deref().or_else(|| {
+            self.missed[slot].set(true);
+            self.defined(slot)
+        })
     }
 
+    #[inline]
     fn defined(&self, slot: usize) -> Option<&Fact> {
-        let slots = self.defined.get_or_init(|| DEFINITIONS.keys().map(|_| OnceCell::new()).collect());
-        slots[slot].get_or_init(|| DEFINITIONS[slot].is.evaluate(self)).as_ref()
+        self.defined.get(slot)?.get_or_init(|| DEFINITIONS[slot].is.evaluate(self)).as_ref()
     }
 
     /// The value of a number or a size.
@@ -167,23 +179,24 @@ impl Facts {
     /// The same without what rests on a weaker basis, or `None` if nothing does.
     pub fn down_to(&self, weakest: Basis) -> Option<Self> {
         let stands = |fact: &Fact| fact.cites.iter().all(|cite| cite.basis <= weakest);
-        (!self.stated.values().all(stands)).then(|| {
-            let kept = self.stated.iter().filter(|(_, fact)| stands(fact));
-            Self { stated: kept.map(|(name, fact)| (*name, fact.clone())).collect(), ..Self::default() }
+        (!self.stated.iter().flatten().all(|fact| stands(fact))).then(|| {
+            let kept = self.stated.iter().map(|fact| fact.as_ref().filter(|fact| stands(fact)).cloned());
+            Self { stated: kept.collect(), ..Self::default() }
         })
     }
 
     /// What makes a clause apply: `when` must be true, and `unless` must not be.
     pub fn applies(&self, when: Option<&Expression>, unless: Option<&Expression>) -> Option<Vec<Cite>> {
         let cites = when.map_or(Some(Vec::new()), |when| when.proof(self))?;
-        unless.and_then(|unless| unless.proof(self)).is_none().then_some(cites)
+        unless.is_none_or(|unless| !unless.holds(self)).then_some(cites)
     }
 
     /// The unknown facts that an expression rests on, through any definitions.
     pub fn missing<'e>(&self, expression: &'e Expression) -> Vec<&'e str> {
         let (mut missing, mut visited, mut pending) = (Vec::new(), Vec::new(), expression.names());
         while let Some(name) = pending.pop() {
-            if visited.contains(&name) || self.stated.contains_key(name) {
+            if visited.contains(&name) || NAMES.get_index_of(name).is_some_and(|at| self.stated[at].is_some())
+            {
                 continue;
             }
             visited.push(name);

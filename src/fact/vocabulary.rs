@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 
@@ -54,6 +54,11 @@ pub static DEFINITIONS: LazyLock<IndexMap<String, Definition, FxBuildHasher>> = 
         "What sets the job's options: own-code, a trainer, a program's config, a ui or a server.".into();
     definitions.insert("job.driver".into(), Definition { about, is: libraries::driver_expression().into() });
     definitions
+});
+/// A fact's slot is its position here. `DEFINITIONS` come first, so theirs is also their position there.
+pub static NAMES: LazyLock<IndexSet<&str, FxBuildHasher>> = LazyLock::new(|| {
+    let stated = catalogue::specs().map(|spec| spec.name).chain(STATEMENTS.keys().copied());
+    DEFINITIONS.keys().map(String::as_str).chain(stated).collect()
 });
 pub static DOMAINS: LazyLock<BTreeMap<String, Domain>> = LazyLock::new(|| table!("questions"));
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use crate::fact::{self, Facts, Kind, Lines, Value};
 use crate::incident::{Incident, Occurrence, Scene};
-use crate::literal;
 use crate::memory::card::{self, Card};
 use crate::memory::siblings;
 use crate::parse::traceback::{self, Frame};
 use crate::place::path_parts;
+use crate::shape::by_shape;
 use crate::text::Label;
 
 /// Enough of a path to tell `torch/nn/parallel/data_parallel.py`, without most of the user's folders.
@@ -119,9 +119,10 @@ pub fn bound_version(occurrence: Option<&Occurrence<'_>>, facts: &mut Facts) {
 fn describe_traceback(frames: &[Frame], facts: &mut Facts) {
     let Some(last) = frames.last() else { return };
     let activity = traceback::activity(frames);
+    let all = Vec::from_iter(frames.iter().rev().map(|frame| (frame_line(frame), frame)));
     let working =
-        || frames.iter().rev().filter(|frame| frame.is_users || !PLUMBING.contains(&frame.function.as_str()));
-    let innermost = &working().next().unwrap_or(last).place;
+        || all.iter().filter(|(_, frame)| frame.is_users || !PLUMBING.contains(&frame.function.as_str()));
+    let innermost = &working().next().map_or(last, |(_, frame)| frame).place;
     let words = [
         ("phase", activity.phase.map(|phase| phase.to_string())),
         ("pass", activity.pass.map(|pass| pass.to_string())),
@@ -132,35 +133,32 @@ fn describe_traceback(frames: &[Frame], facts: &mut Facts) {
             facts.set(name, Value::Text(word), [innermost]);
         }
     }
-    set_lines(facts, "frames", frame_lines(frames.iter().rev()));
+    set_lines(facts, "frames", frame_lines(all.iter()));
     set_lines(facts, "frames.inner", frame_lines(working().take(INNER_FRAMES)));
-    let site = working().take_while(|frame| frame.is_in("torch")).count() + 1;
+    let site = working().take_while(|(_, frame)| frame.is_in("torch")).count() + 1;
     let modules = frames.iter().rev().filter(|frame| !frame.module.is_empty());
     set_lines(facts, "frames.modules", Lines::new(modules.map(|frame| (&frame.module, &frame.place))));
     set_lines(facts, "frames.site", frame_lines(working().take(site)));
     set_lines(facts, "frames.last", frame_lines(working().take(1)));
-    set_lines(facts, "frames.user", frame_lines(frames.iter().rev().filter(|frame| frame.is_users)));
+    set_lines(facts, "frames.user", frame_lines(all.iter().filter(|(_, frame)| frame.is_users)));
 }
 
 /// Chained and re-raised tracebacks are parts of one, and the last is the failure's own.
 fn earlier_tracebacks(scene: &Scene<'_>) -> usize {
-    let texts = scene.before().iter().map(|line| &line.text);
-    let is_marked = |text: &&String| {
-        literal::find!(text, "Traceback").or_else(|| literal::find!(text, "above exception")).is_some()
-    };
-    let marked = Vec::from_iter(texts.filter(is_marked));
+    let is_marked = |shape: &str| shape.contains("Traceback") || shape.contains("above exception");
+    let marked = scene.before().iter().filter(|line| by_shape!(**line, is_marked => bool));
+    let marked = Vec::from_iter(marked.map(|line| &line.text));
     let count = |marker: &str| marked.iter().filter(|text| text.contains(marker)).count();
     let parts = count("the above exception") + count("The above exception") + count("Original Traceback");
     count("Traceback (most recent call last)").saturating_sub(parts + 1)
 }
 
-fn frame_lines<'a>(frames: impl Iterator<Item = &'a Frame>) -> Lines {
-    Lines::new(frames.map(|frame| {
-        (
-            format!("{} in {}: {}", short_path(frame), frame.function, frame.code.replace('\n', " ")),
-            &frame.place,
-        )
-    }))
+fn frame_lines<'a>(frames: impl Iterator<Item = &'a (String, &'a Frame)>) -> Lines {
+    Lines::new(frames.map(|(text, frame)| (text, &frame.place)))
+}
+
+fn frame_line(frame: &Frame) -> String {
+    format!("{} in {}: {}", short_path(frame), frame.function, frame.code.replace('\n', " "))
 }
 
 fn short_path(frame: &Frame) -> String {

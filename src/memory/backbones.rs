@@ -32,8 +32,9 @@ impl Backbone {
         let name = name.rsplit('/').next()?.trim_start_matches("tf_");
         let ends = name.match_indices(['_', '-', '.']).map(|(at, _)| at).chain([name.len()]);
         let starts: Vec<String> = ends.take(12).map(|end| plain(&name[..end])).collect();
-        let known = TABLE.iter().filter(|(known, _)| starts.contains(&plain(known)));
-        known.max_by_key(|(known, _)| known.len()).map(|(_, backbone)| backbone)
+        static PLAIN: LazyLock<Vec<String>> = LazyLock::new(|| TABLE.keys().map(|it| plain(it)).collect());
+        let known = TABLE.iter().zip(&*PLAIN).filter(|(_, plain)| starts.contains(plain));
+        known.max_by_key(|((known, _), _)| known.len()).map(|((_, backbone), _)| backbone)
     }
 
     /// The pooled features of a batch of images.

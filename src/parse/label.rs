@@ -1,12 +1,10 @@
 //! Says of each line of a log whether it is output, a frame, code or prose.
 
-use std::sync::Arc;
-
 use rustc_hash::FxHashMap;
 
 use super::words::{Lower, starts_with_any};
 use crate::shape::by_shape;
-use crate::text::{Label, Line, Writer};
+use crate::text::{Label, Line};
 
 pub const MAX_LINE_BYTES: usize = 2000;
 /// Programs print these as if they were calls.
@@ -15,16 +13,16 @@ pub const PRINTED: &[&str] = &["dict", "tensor", "torch.Size", "array", "Namespa
 /// `in_frame` holds for the lines that the tracebacks took.
 pub fn label(lines: &mut [Line], in_frame: &[bool]) {
     // Ranks write in turns, so the line above is the writer's own latest.
-    let mut latest: FxHashMap<Arc<Writer>, usize> = FxHashMap::default();
+    let mut latest: FxHashMap<_, usize> = FxHashMap::default();
     let mut above: Option<usize> = None;
     for at in 0..lines.len() {
         let line = &lines[at];
         if line.text.is_empty() {
             continue;
         }
-        if let Some(other) = above.filter(|&above| lines[above].writer != line.writer) {
-            latest.insert(lines[other].writer.clone(), other);
-            above = latest.get(&line.writer).copied();
+        if let Some(other) = above.filter(|&above| lines[above].writer_id() != line.writer_id()) {
+            latest.insert(lines[other].writer_id(), other);
+            above = latest.get(&line.writer_id()).copied();
         }
         let alone = by_shape!(line, label_alone => Label);
         let text_at = |at: Option<usize>| at.and_then(|at| lines.get(at)).map_or("", |line| line.text.trim());

@@ -1,14 +1,13 @@
 //! Progress lines: how far a run got.
 
 use nom::Parser;
-use nom::character::complete::{char, space0, space1};
-use nom::sequence::preceded;
+use nom::character::complete::{char, space1};
 
 use crate::literal;
 use crate::parse::bar::{Bar, bar};
 use crate::parse::counters::{Counters, stage_of};
 pub use crate::parse::tick::{Count, Stage, Tick};
-use crate::parse::words::{Lower, contains_any, out_of, words};
+use crate::parse::words::{Lower, after_blanks, contains_any, out_of, words};
 use crate::shape::Shaped;
 use crate::size::decimal;
 use crate::text::{Label, Line};
@@ -201,7 +200,7 @@ pub fn is_setting(line: &str) -> bool {
 /// The last `[370/1000]` of a line, or `[3][370/1000]`'s second part.
 fn bracketed_step(line: &str, after_epoch: bool) -> Option<Count> {
     memchr::memrchr2_iter(b'[', b'(', line.as_bytes()).take(16).find_map(|at| {
-        let (_, (value, total)) = preceded(space0, out_of).parse(&line[at + 1..]).ok()?;
+        let (_, (value, total)) = out_of(after_blanks(&line[at + 1..])).ok()?;
         let follows_figure =
             line[..at].bytes().rfind(u8::is_ascii_alphanumeric).is_some_and(|it| it.is_ascii_digit());
         let is_epoch = after_epoch

@@ -8,7 +8,7 @@ use nom::sequence::{preceded, terminated};
 use nom::{IResult, Parser};
 
 use crate::literal::Stems;
-use crate::parse::words::{BLANKS, contains_any, count, is_word_byte, starts_with_any};
+use crate::parse::words::{after_blanks, contains_any, count, is_word_byte, starts_with_any};
 use crate::shape::{Shaped, by_shape};
 use crate::size::{GIB, MIB, UNIT_INITIALS, decimal, digits, unit};
 
@@ -142,14 +142,15 @@ fn locate(line: &str) -> Rc<[Located]> {
 
 fn figure(input: &str) -> IResult<&str, (f64, Option<f64>)> {
     let (after_count, grouped) = count(input)?;
-    let (rest, amount) = match decimal(input)? {
+    let is_whole = !after_count.starts_with('.') && digits(input) + after_count.len() == input.len();
+    let (rest, amount) = match if is_whole { (after_count, grouped as f64) } else { decimal(input)? } {
         (rest, _) if rest.len() > after_count.len() => {
             terminated(|i| Ok((i, grouped as f64)), opt((char('.'), count))).parse(after_count)?
         }
         plain => plain,
     };
     // Most numbers have no unit, and their next character shows it.
-    if !rest.trim_start_matches(BLANKS).starts_with(UNIT_INITIALS) {
+    if !after_blanks(rest).starts_with(UNIT_INITIALS) {
         return Ok((rest, (amount, None)));
     }
     let letter = terminated(one_of("GM"), not(satisfy(|c| c.is_ascii_alphabetic())));

@@ -1,7 +1,7 @@
 //! Small tools for free-form lines.
 
-use nom::combinator::fail;
-use nom::{IResult, Parser};
+use nom::IResult;
+use nom::error::{Error, ErrorKind};
 
 use crate::literal;
 
@@ -81,16 +81,22 @@ pub fn names_evaluation(word: &str) -> bool {
 }
 
 /// As nom's `u64`, without decoding characters.
+#[inline]
 fn whole(input: &str) -> IResult<&str, u64> {
-    let (mut value, mut digits) = (Some(0u64), 0);
+    let refusal = || nom::Err::Error(Error::new(input, ErrorKind::Digit));
+    let (mut value, mut digits) = (0u64, 0);
     for byte in input.bytes().take_while(u8::is_ascii_digit) {
-        value = value.and_then(|value| value.checked_mul(10)?.checked_add(u64::from(byte - b'0')));
+        value = value
+            .checked_mul(10)
+            .and_then(|it| it.checked_add(u64::from(byte - b'0')))
+            .ok_or_else(refusal)?;
         digits += 1;
     }
-    value.filter(|_| digits > 0).map_or_else(|| fail().parse(input), |value| Ok((&input[digits..], value)))
+    if digits > 0 { Ok((&input[digits..], value)) } else { Err(refusal()) }
 }
 
 /// A whole number that may have thousands separators.
+#[inline]
 pub fn count(input: &str) -> IResult<&str, u64> {
     let (mut rest, mut value) = whole(input)?;
     let groupable = input.len() - rest.len() <= 3;
@@ -104,11 +110,17 @@ pub fn count(input: &str) -> IResult<&str, u64> {
     Ok((rest, value))
 }
 
+/// As trimming `BLANKS`, without decoding characters.
+#[inline]
+pub fn after_blanks(text: &str) -> &str {
+    &text[text.bytes().take_while(|byte| matches!(byte, b' ' | b'\t')).count()..]
+}
+
 /// `370` or `370/1000`.
 pub fn out_of(input: &str) -> IResult<&str, (u64, Option<u64>)> {
     let (rest, value) = count(input)?;
-    let total = rest.trim_start_matches(BLANKS).strip_prefix('/');
-    Ok(match total.and_then(|total| count(total.trim_start_matches(BLANKS)).ok()) {
+    let total = after_blanks(rest).strip_prefix('/');
+    Ok(match total.and_then(|total| count(after_blanks(total)).ok()) {
         Some((rest, total)) => (rest, (value, Some(total))),
         None => (rest, (value, None)),
     })

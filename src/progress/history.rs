@@ -4,6 +4,7 @@ use super::passes::{Loop, Numbering};
 use crate::fact::{Fact, Facts, Value};
 use crate::parse::progress::{Count, Stage, Tick};
 use crate::parse::words::contains_any;
+use crate::shape::by_shape;
 use crate::text::Line;
 
 /// How many differently labelled bars are followed at once.
@@ -99,7 +100,7 @@ impl<'a> History<'a> {
     }
 
     fn note_grad_fn(&mut self, line: &'a Line) {
-        if self.grad_fn.len() < 2 && line.text.contains("grad_fn=<") {
+        if self.grad_fn.len() < 2 && by_shape!(line, |shape| shape.contains("grad_fn=<") => bool) {
             self.grad_fn.push(line);
         }
     }

@@ -137,7 +137,8 @@ pub fn collect<'s, 'a>(survey: &'s Survey<'_, 'a>) -> Vec<Series<'a>> {
             &*reading.label == "memory" && survey.stated_at(*at).any(|it| it.key == "reading_is_live");
         let quantity = if is_live { Quantity::Allocated } else { reading.quantity };
         // The words further in front may name the stage, which varies within a series.
-        let label = reading.label.rsplit(' ').next().unwrap_or_default();
+        let label =
+            &reading.label[reading.label.bytes().rposition(|byte| byte == b' ').map_or(0, |at| at + 1)..];
         let unit = reading.unit.unwrap_or(unit);
         let unit = if !reading.host && decimal == Some(unit) { as_decimal(unit) } else { unit };
         add(*at, label, (quantity, reading.host, reading.device), reading.amount * unit);

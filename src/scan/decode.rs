@@ -8,7 +8,11 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 pub fn with_newlines(text: &str) -> String {
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.to_owned() }
+    if memchr::memchr(b'\r', text.as_bytes()).is_some() {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text.to_owned()
+    }
 }
 
 /// A line from the scanner, which has dealt with the mark.

@@ -167,11 +167,14 @@ impl<S: Sink> Scanner<S> {
 
     pub fn feed(&mut self, bytes: &[u8]) -> Result<(), InputError> {
         match &mut self.stage {
+            Stage::Start(start, _) if start.is_empty() && bytes.len() >= sniff::LENGTH => {
+                self.choose_stage(bytes)?;
+            }
             Stage::Start(start, _) => {
                 let (now, later) = bytes.split_at(bytes.len().min(sniff::LENGTH - start.len()));
                 start.extend_from_slice(now);
                 if start.len() == sniff::LENGTH {
-                    self.choose_stage()?;
+                    self.choose_stage(&[])?;
                     self.feed(later)?;
                 }
             }
@@ -209,7 +212,8 @@ impl<S: Sink> Scanner<S> {
         Ok(())
     }
 
-    fn choose_stage(&mut self) -> Result<(), InputError> {
+    /// Goes by the bytes that were held back or, if there are none, by `first`, and then feeds them.
+    fn choose_stage(&mut self, first: &[u8]) -> Result<(), InputError> {
         let name = self.name.clone();
         let unreadable =
             |reason: &str| InputError::Unreadable { name: name.clone(), reason: reason.to_owned() };
@@ -221,8 +225,9 @@ impl<S: Sink> Scanner<S> {
                 return Ok(());
             }
         };
+        let start = if start.is_empty() { first } else { &start };
         let inner = |sink| Box::new(Self::new(&name, sink, self.layers + 1));
-        self.stage = match sniff::form(&start) {
+        self.stage = match sniff::form(&start[..start.len().min(sniff::LENGTH)]) {
             _ if self.layers > MAX_LAYERS => return self.feed(&[]),
             Form::Gzip => Stage::Packed(Unpacker::new(unpack::Gzip::default()), inner(sink)),
             #[cfg(feature = "cli")]
@@ -239,11 +244,11 @@ impl<S: Sink> Scanner<S> {
                 Stage::Refused(InputError::Binary { name: name.clone(), kind: kind.to_owned() })
             }
         };
-        self.feed(&start)
+        self.feed(start)
     }
 
     pub fn finish(mut self) -> Result<Scanned, InputError> {
-        self.choose_stage()?;
+        self.choose_stage(&[])?;
         let name = self.name;
         match self.stage {
             Stage::Packed(unpacker, mut inner) => {

@@ -10,7 +10,7 @@ use super::repair::{self, Damage, Raw};
 use crate::parse::traceback::Frame;
 use crate::place::Place;
 use crate::text::Cell;
-use crate::{scan, size};
+use crate::{literal, scan, size};
 
 /// Python written by people stays far below this.
 pub const MAX_CODE_BYTES: usize = 2 << 20;
@@ -34,7 +34,7 @@ pub fn file(path: &str, text: &str, notes: &mut Vec<String>) -> Option<Parsed> {
     if path.ends_with(".ipynb") || scan::is_notebook(text.as_bytes()) {
         return notebook(path.into(), &scan::code_cells(path, text, notes), notes);
     }
-    if text.contains('\0') {
+    if memchr::memchr(0, text.as_bytes()).is_some() {
         notes.push(format!("{path} was not read: it is not text."));
         return None;
     }
@@ -80,11 +80,15 @@ pub fn notebook(name: Arc<str>, cells: &[Cell], notes: &mut Vec<String>) -> Opti
 fn append(text: &str, cell: Option<u32>, listing: &mut Listing, damage: &mut Damage) -> Option<Suite> {
     let (text, file) = (scan::with_newlines(text), listing.name.clone());
     let lines = (1..)
-        .zip(text.lines())
+        .zip(literal::lines(&text))
         .map(|(line, text)| Raw { text, place: Place { file: file.clone(), cell, line } });
     let module = super::parse(&text).ok();
     match module {
-        Some(_) => lines.for_each(|raw| listing.push(raw.text, raw.place)),
+        Some(_) => {
+            listing.text.reserve(text.len() + 1);
+            listing.rows.reserve(memchr::memchr_iter(b'\n', text.as_bytes()).count() + 1);
+            lines.for_each(|raw| listing.push(raw.text, raw.place));
+        }
         None => repair::salvage(&lines.collect::<Vec<_>>(), listing, damage),
     }
     module

@@ -8,6 +8,7 @@ use ruff_python_ast::Suite;
 use ruff_text_size::TextRange;
 
 use super::logical::Statement;
+use crate::literal::finder;
 use crate::place::Place;
 
 /// A stretch of one listing.
@@ -57,8 +58,10 @@ pub struct Row {
 impl Listing {
     /// What new code in this listing should call PyTorch.
     pub fn torch_name(&self) -> &str {
-        let mut aliases = self.text.lines().filter_map(|line| line.strip_prefix("import torch as "));
-        aliases.find_map(|rest| super::names_in(rest).next()).unwrap_or("torch")
+        const IMPORT: &str = "import torch as ";
+        let imports = finder!(IMPORT).find_iter(self.text.as_bytes());
+        let mut imports = imports.filter(|&at| at == 0 || self.text[..at].ends_with('\n'));
+        imports.find_map(|at| super::names_in(&self.text[at + IMPORT.len()..]).next()).unwrap_or("torch")
     }
 
     pub fn new(name: Arc<str>, origin: Origin) -> Self {

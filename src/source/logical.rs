@@ -1,5 +1,6 @@
 //! Finds where a Python statement ends and how deep its tree can be, without parsing it.
 
+use crate::literal;
 use crate::parse::words::is_word_byte;
 
 /// Parsing, walking and dropping a tree all recurse, and a browser's stack is small.
@@ -154,18 +155,30 @@ pub fn indent_width(line: &str) -> usize {
 
 /// Whether a line is a statement too short to be deep, with nothing that could continue it. Most lines are.
 fn is_plainly_whole(line: &str) -> bool {
+    if line.len() > (MAX_DEPTH / BRACKET_DEPTH) as usize {
+        return false;
+    }
+    // A table spares a branch for each byte. What could continue the line closes more than it can have opened.
+    static OPENS: [i8; 256] = {
+        let mut opens = [0; 256];
+        (opens[b'(' as usize], opens[b'[' as usize], opens[b'{' as usize]) = (1, 1, 1);
+        (opens[b')' as usize], opens[b']' as usize], opens[b'}' as usize]) = (-1, -1, -1);
+        (opens[b'"' as usize], opens[b'\'' as usize]) = (i8::MIN, i8::MIN);
+        (opens[b'#' as usize], opens[b'\\' as usize]) = (i8::MIN, i8::MIN);
+        opens
+    };
     let mut open = 0;
     let is_plain = |byte: u8| {
-        open += i32::from(matches!(byte, b'(' | b'[' | b'{')) - i32::from(matches!(byte, b')' | b']' | b'}'));
-        open >= 0 && !matches!(byte, b'"' | b'\'' | b'#' | b'\\')
+        open += i32::from(OPENS[usize::from(byte)]);
+        open >= 0
     };
-    line.len() <= (MAX_DEPTH / BRACKET_DEPTH) as usize && line.bytes().all(is_plain) && open == 0
+    line.bytes().all(is_plain) && open == 0
 }
 
 /// Whether every statement of `text` is closed, and shallow enough to hand to the parser.
 pub fn is_safe(text: &str) -> bool {
     let (mut statement, mut blocks) = (Statement::default(), Vec::new());
-    for line in text.lines() {
+    for line in literal::lines(text) {
         let code = line.trim_start();
         if !statement.in_string() && !code.is_empty() && !code.starts_with('#') {
             let width = indent_width(line);

@@ -30,6 +30,7 @@ pub struct Document {
 pub struct Line {
     pub text: String,
     pub place: Place,
+    /// Shared by all of its lines in a document.
     pub writer: Arc<Writer>,
     /// `Output` until the log is parsed.
     pub label: Label,
@@ -99,6 +100,11 @@ impl Line {
         }
     }
 
+    /// Tells the writers of one document apart without comparing their names.
+    pub fn writer_id(&self) -> *const Writer {
+        Arc::as_ptr(&self.writer)
+    }
+
     /// Another line from the same place and writer.
     pub fn sibling(&self, text: &str) -> Self {
         Self::new(text, self.place.clone(), self.writer.clone())
@@ -128,6 +134,7 @@ impl Line {
 }
 
 impl<'t> From<&'t Line> for Shaped<'t> {
+    #[inline]
     fn from(line: &'t Line) -> Self {
         Self { text: &line.text, shape: line.shape.or_else(|| Shape::of(&line.text)) }
     }

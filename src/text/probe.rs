@@ -15,6 +15,9 @@ pub fn take(lines: &mut Vec<Line>) -> Vec<Line> {
     let marker = memmem::Finder::new(MARKER);
     let (mut taken, mut merged) = (Vec::new(), Vec::new());
     for at in 0..lines.len() {
+        if memchr::memchr(b'{', lines[at].text.as_bytes()).is_none() {
+            continue;
+        }
         for _ in 0..MOST_IN_A_LINE {
             if merged.last() >= Some(&at) {
                 break;

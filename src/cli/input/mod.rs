@@ -5,6 +5,7 @@ mod folder;
 mod live;
 mod whole;
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -37,11 +38,13 @@ pub struct ReadOptions<'a> {
 /// An empty file beside others is no error, since a job's `.err` often is.
 pub fn read_job(paths: &[PathBuf], rules: &Rules, options: &ReadOptions) -> Result<Evidence, CliError> {
     options.replaced.spare(paths)?;
-    let mut logs = Vec::new();
+    let (mut logs, mut seen) = (Vec::new(), HashSet::new());
     for path in paths {
         if path.is_dir() {
-            logs.extend(Contents::of(path)?.run()?);
-        } else if !logs.contains(path) {
+            let run = Contents::of(path)?.run()?;
+            seen.extend(run.iter().cloned());
+            logs.extend(run);
+        } else if seen.insert(path.clone()) {
             logs.push(path.clone());
         }
     }

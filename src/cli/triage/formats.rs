@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::report::{Group, JobStatus, Novelty, Triage};
+use super::report::{Group, Job, JobStatus, Novelty, Triage};
 use crate::Report;
 use crate::render::markdown::{self, code, prose};
 use crate::render::text::{Page, Tone};
@@ -191,6 +191,11 @@ fn cause(incident: &Incident) -> String {
         None if candidates.is_empty() => "can't tell yet".to_owned(),
         None => format!("can't tell yet; perhaps {}", candidates.join(" or ")),
     }
+}
+
+/// Whether a format other than JSON has anything to say of the job itself.
+pub fn mentions(job: &Job) -> bool {
+    job.status == JobStatus::OtherFailure || !job.notes.is_empty()
 }
 
 /// The titled lists below the groups; none is empty.

@@ -78,6 +78,11 @@ pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliErr
         errors.iter().for_each(|error| notice::tell(&error.message));
     }
     let (totals, groups) = (Totals::of(&jobs), groups.finish(baseline));
+    // Only JSON lists every job, and scrubbing thousands takes a while. Anonymizing learns names from all of them.
+    let mut formats = settings.outputs.iter().map(|output| output.format).chain([settings.format]);
+    if !settings.anonymize && !formats.any(|format| format == Format::Json) {
+        jobs.retain(formats::mentions);
+    }
     let mut triage = Triage { schema_version: SCHEMA_VERSION, totals, groups, jobs, errors };
     triage.scrub(settings.anonymize);
     output::emit_with(settings, Stream::Stdout, |format, options| formats::write(&triage, format, options))?;

@@ -1,5 +1,9 @@
 //! Tells from a file's path which job it belongs to.
 
+use std::borrow::Cow;
+
+use crate::literal;
+
 const COMPRESSED: &[&str] = &["gz", "zst", "zstd"];
 const LOG_EXTENSIONS: &[&str] = &["log", "txt", "out", "err", "stdout", "stderr", "jsonl", "workerlog"];
 const STREAM_WORDS: &[&str] = &["stdout", "stderr", "out", "err"];
@@ -31,14 +35,14 @@ pub fn membership(path: &str) -> Membership {
     let (name, age) = without_rotation(name);
     let stem = stem(name);
 
-    let mut parts: Vec<String> = folder.split('/').map(str::to_owned).collect();
+    let mut parts: Vec<&str> = folder.split('/').collect();
     // torchrun writes RUN/attempt_N/LOCAL_RANK/stderr.log.
     if let Some(index) = parts.iter().rposition(|part| part.strip_prefix("attempt_").is_some_and(is_number))
         && parts.get(index + 1).is_some_and(|rank| is_number(rank))
     {
         parts.truncate(index);
     }
-    parts.push(stem);
+    parts.push(&stem);
     let parts = parts.iter().map(|part| without_rank(part)).filter(|part| !part.is_empty());
     let job = parts.collect::<Vec<_>>().join("/");
     let root = if path.starts_with('/') { "/" } else { "" };
@@ -83,7 +87,8 @@ fn without_rotation(name: &str) -> (&str, Age) {
 fn stem(name: &str) -> String {
     // PBS and Grid Engine write NAME.o1234 and NAME.e1234, with .TASK or -TASK in an array.
     for marker in [".o", ".e"] {
-        if let Some((rest, id)) = name.rsplit_once(marker)
+        if literal::contains(name, marker)
+            && let Some((rest, id)) = name.rsplit_once(marker)
             && id.split(['.', '-']).all(is_number)
         {
             return format!("{rest}.{id}");
@@ -103,7 +108,10 @@ fn stem(name: &str) -> String {
 }
 
 /// Takes `rank3`, `rank_3` or `local_rank-3` out of a name.
-fn without_rank(name: &str) -> String {
+fn without_rank(name: &str) -> Cow<'_, str> {
+    if !name.as_bytes().windows(4).any(|word| word.eq_ignore_ascii_case(b"rank")) {
+        return name.into();
+    }
     let lower = name.to_ascii_lowercase();
     for (at, word) in lower.match_indices("rank") {
         let end = at + word.len();
@@ -114,10 +122,10 @@ fn without_rank(name: &str) -> String {
         let is_word = start == 0 || before.len() < start;
         // A sweep over `lora_rank_8` and `lora_rank_16` is two jobs.
         if is_word && after.len() < number.len() && !lower[..before.len()].ends_with("lora") {
-            return format!("{before}{after}").trim_matches(SEPARATORS).to_owned();
+            return format!("{before}{after}").trim_matches(SEPARATORS).to_owned().into();
         }
     }
-    name.to_owned()
+    name.into()
 }
 
 #[cfg(test)]

@@ -3,8 +3,11 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use smallvec::SmallVec;
+
 use super::{Expr, Function, Operator};
 use crate::fact::{Cite, Facts, Value};
+use crate::pattern::Pattern;
 use crate::place::Place;
 use crate::size;
 
@@ -12,7 +15,7 @@ use crate::size;
 pub(super) struct Evaluation<'f> {
     facts: &'f Facts,
     /// What the values so far rest on. An unknown value leaves nothing here.
-    support: Vec<Support<'f>>,
+    support: SmallVec<[Support<'f>; 16]>,
 }
 
 enum Support<'f> {
@@ -24,7 +27,7 @@ type Known<'f> = Option<Cow<'f, Value>>;
 
 impl<'f> Evaluation<'f> {
     pub fn new(facts: &'f Facts) -> Self {
-        Self { facts, support: Vec::new() }
+        Self { facts, support: SmallVec::new() }
     }
 
     pub fn cites(&self) -> Vec<Cite> {
@@ -41,56 +44,89 @@ impl<'f> Evaluation<'f> {
         })
     }
 
+    /// Most parts are names and literals, which are spared a call.
+    #[inline(always)]
     pub fn value(&mut self, expr: &'f Expr) -> Known<'f> {
+        match expr {
+            Expr::Literal(value) => Some(Cow::Borrowed(value)),
+            Expr::Name(_, slot) => self.fact(*slot).map(Cow::Borrowed),
+            _ => self.work_out(expr),
+        }
+    }
+
+    /// The same for a flag.
+    #[inline(always)]
+    pub fn truth(&mut self, expr: &'f Expr) -> Option<bool> {
+        match expr {
+            Expr::Name(_, slot) => self.fact(*slot).map(Value::holds),
+            Expr::Joined(operator, operands) => self.joined(*operator == Operator::Or, operands),
+            _ => self.work_out(expr).map(|it| it.holds()),
+        }
+    }
+
+    #[inline]
+    fn fact(&mut self, slot: Option<usize>) -> Option<&'f Value> {
+        let fact = self.facts.get_at(slot?)?;
+        if !fact.cites.is_empty() {
+            self.support.push(Support::Cites(&fact.cites));
+        }
+        Some(&fact.value)
+    }
+
+    fn work_out(&mut self, expr: &'f Expr) -> Known<'f> {
         let start = self.support.len();
-        let value = self.work_out(expr, start);
+        let value = match expr {
+            Expr::Literal(value) => Some(Cow::Borrowed(value)),
+            Expr::Name(_, slot) => self.fact(*slot).map(Cow::Borrowed),
+            Expr::Not(inner) => flag(!self.truth(inner)?),
+            Expr::Joined(operator, operands) => flag(self.joined(*operator == Operator::Or, operands)?),
+            Expr::Matches(subject, pattern) => self.matches(subject, pattern, start),
+            Expr::Binary(left, Operator::Otherwise, right) => self.value(left).or_else(|| self.value(right)),
+            Expr::Binary(left, operator, right) => {
+                let left = self.value(left)?;
+                self.value(right).and_then(|right| binary(&left, *operator, &right)).map(Cow::Owned)
+            }
+            Expr::Call(function, arguments) => self.call(*function, arguments, start),
+        };
         if value.is_none() {
             self.support.truncate(start);
         }
         value
     }
 
-    fn work_out(&mut self, expr: &'f Expr, start: usize) -> Known<'f> {
-        match expr {
-            Expr::Literal(value) => Some(Cow::Borrowed(value)),
-            Expr::Name(name, slot) => {
-                let fact = self.facts.get_at(name, *slot)?;
-                self.support.push(Support::Cites(&fact.cites));
-                Some(Cow::Borrowed(&fact.value))
-            }
-            Expr::Not(inner) => flag(!self.value(inner)?.holds()),
-            Expr::Matches(subject, pattern) => match self.value(subject)? {
-                Cow::Borrowed(Value::Lines(lines)) => {
-                    self.support.truncate(start);
-                    let found = lines.find(pattern);
-                    self.support.extend(found.map(Support::Line));
-                    flag(found.is_some())
+    /// One false operand settles `and`, and one true operand `or`, even if others are unknown.
+    fn joined(&mut self, settling: bool, operands: &'f [Expr]) -> Option<bool> {
+        let (start, mut is_known) = (self.support.len(), true);
+        for operand in operands {
+            let middle = self.support.len();
+            match self.truth(operand) {
+                Some(holds) if holds == settling => {
+                    if start < middle {
+                        self.support.drain(start..middle);
+                    }
+                    return Some(settling);
                 }
-                subject => match &*subject {
-                    Value::Text(text) => flag(pattern.is_match(text)),
-                    _ => None,
-                },
+                holds => is_known &= holds.is_some(),
+            }
+        }
+        if !is_known {
+            self.support.truncate(start);
+        }
+        is_known.then_some(!settling)
+    }
+
+    fn matches(&mut self, subject: &'f Expr, pattern: &Pattern, start: usize) -> Known<'f> {
+        match self.value(subject)? {
+            Cow::Borrowed(Value::Lines(lines)) => {
+                self.support.truncate(start);
+                let Some(place) = lines.find(pattern) else { return flag(false) };
+                self.support.push(Support::Line(place));
+                flag(true)
+            }
+            subject => match &*subject {
+                Value::Text(text) => flag(pattern.is_match(text)),
+                _ => None,
             },
-            Expr::Binary(left, Operator::Otherwise, right) => self.value(left).or_else(|| self.value(right)),
-            Expr::Binary(left, operator @ (Operator::And | Operator::Or), right) => {
-                // One false side settles `and`, and one true side `or`, even if the other is unknown.
-                let settling = *operator == Operator::Or;
-                let left = self.value(left).map(|it| it.holds());
-                if left == Some(settling) {
-                    return flag(settling);
-                }
-                let middle = self.support.len();
-                if self.value(right)?.holds() == settling {
-                    self.support.drain(start..middle);
-                    return flag(settling);
-                }
-                flag(left?)
-            }
-            Expr::Binary(left, operator, right) => {
-                let (left, right) = (self.value(left)?, self.value(right)?);
-                binary(&left, *operator, &right).map(Cow::Owned)
-            }
-            Expr::Call(function, arguments) => self.call(*function, arguments, start),
         }
     }
 

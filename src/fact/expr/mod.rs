@@ -17,11 +17,13 @@ use crate::pattern::Pattern;
 #[derive(Debug)]
 enum Expr {
     Literal(Value),
-    /// With the position of its definition, if it has one.
+    /// With its slot, unless there is no such fact.
     Name(String, Option<usize>),
     Not(Box<Expr>),
     Binary(Box<Expr>, Operator, Box<Expr>),
-    Matches(Box<Expr>, Pattern),
+    /// Operands that are all joined by `and`, or all by `or`.
+    Joined(Operator, Vec<Expr>),
+    Matches(Box<Expr>, Box<Pattern>),
     Call(Function, Vec<Expr>),
 }
 
@@ -113,7 +115,12 @@ impl Expression {
     /// The lines that make it true, if it is.
     pub fn proof(&self, facts: &Facts) -> Option<Vec<Cite>> {
         let mut evaluation = Evaluation::new(facts);
-        evaluation.value(self.parsed().ok()?)?.holds().then(|| evaluation.cites())
+        evaluation.truth(self.parsed().ok()?)?.then(|| evaluation.cites())
+    }
+
+    /// Whether it is known to be true.
+    pub fn holds(&self, facts: &Facts) -> bool {
+        self.parsed().is_ok_and(|expr| Evaluation::new(facts).truth(expr) == Some(true))
     }
 
     /// The facts that it mentions.
@@ -141,7 +148,7 @@ impl Expression {
                 Expr::Literal(_) | Expr::Name(..) => {}
                 Expr::Not(inner) | Expr::Matches(inner, _) => pending.push(inner),
                 Expr::Binary(left, _, right) => pending.extend([&**left, &**right]),
-                Expr::Call(_, arguments) => pending.extend(arguments),
+                Expr::Joined(_, operands) | Expr::Call(_, operands) => pending.extend(operands),
             }
             Some(expr)
         })

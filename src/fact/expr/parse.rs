@@ -11,7 +11,7 @@ use nom::{IResult, Parser};
 
 use super::{Expr, FUNCTIONS, Operator};
 use crate::fact::Value;
-use crate::fact::vocabulary::DEFINITIONS;
+use crate::fact::vocabulary::NAMES;
 use crate::pattern::Pattern;
 use crate::size;
 
@@ -94,7 +94,7 @@ fn comparison(input: &str) -> Parsed<'_> {
     let (rest, left) = chain(input, sum, operator)?;
     let (rest, pattern) = opt(preceded((multispace0, char('~'), multispace0), cut(quoted))).parse(rest)?;
     Ok(match pattern {
-        Some(pattern) => (rest, Expr::Matches(Box::new(left), Pattern::new(pattern))),
+        Some(pattern) => (rest, Expr::Matches(Box::new(left), Box::new(Pattern::new(pattern)))),
         None => (rest, left),
     })
 }
@@ -120,9 +120,20 @@ fn chain<'a>(
     let mut next = opt((preceded(multispace0, operator), cut(operand)));
     let (mut rest, mut left) = operand(input)?;
     while let (after, Some((operator, right))) = next.parse(rest)? {
-        (rest, left) = (after, Expr::Binary(Box::new(left), operator, Box::new(right)));
+        (rest, left) = (after, join(left, operator, right));
     }
     Ok((rest, left))
+}
+
+fn join(left: Expr, operator: Operator, right: Expr) -> Expr {
+    match (left, operator) {
+        (Expr::Joined(own, mut operands), _) if own == operator => {
+            operands.push(right);
+            Expr::Joined(operator, operands)
+        }
+        (left, Operator::And | Operator::Or) => Expr::Joined(operator, vec![left, right]),
+        (left, _) => Expr::Binary(Box::new(left), operator, Box::new(right)),
+    }
 }
 
 fn atom(input: &str) -> Parsed<'_> {
@@ -138,7 +149,7 @@ fn name_or_call(input: &str) -> Parsed<'_> {
     }
     let Some(&(_, function)) = FUNCTIONS.iter().find(|(known, _)| *known == name && rest.starts_with('('))
     else {
-        return Ok((rest, Expr::Name(name.to_owned(), DEFINITIONS.get_index_of(name))));
+        return Ok((rest, Expr::Name(name.to_owned(), NAMES.get_index_of(name))));
     };
     let arguments = separated_list1((multispace0, char(',')), disjunction);
     let call = delimited(char('('), arguments, (multispace0, char(')')));

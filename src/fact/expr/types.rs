@@ -43,6 +43,9 @@ pub(super) fn check(expr: &Expr) -> Result<Kind, String> {
             }
             Ok(kind)
         }
+        Expr::Joined(operator, operands) => operands[1..]
+            .iter()
+            .try_fold(check(&operands[0])?, |left, right| binary(left, *operator, check(right)?)),
         Expr::Call(function, arguments) => {
             call(*function, &arguments.iter().map(check).collect::<Result<Vec<_>, _>>()?)
         }

@@ -51,7 +51,8 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     if program.listings.is_empty() {
         return;
     }
-    let lines: Vec<_> = program.code().collect();
+    let mut lines = Vec::with_capacity(program.listings.iter().map(|listing| listing.rows.len()).sum());
+    lines.extend(program.code());
     let is_import = |text: &str| text.starts_with("import ") || text.starts_with("from ");
     let names = |current: bool| -> HashSet<&str> {
         let uses = lines.iter().filter(|(text, place)| !is_import(text) && is_current(place) == current);
@@ -61,7 +62,8 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
         if lines.iter().any(|(_, place)| place.cell.is_some()) { names(false) } else { HashSet::new() };
     let current = if former.is_empty() { HashSet::new() } else { names(true) };
     let is_stale = |text: &str| {
-        is_import(text)
+        !former.is_empty()
+            && is_import(text)
             && names_in(text).any(|name| former.contains(name))
             && !names_in(text).any(|name| current.contains(name))
     };
@@ -69,7 +71,7 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     facts.set("code.present", Value::Flag(true), first);
     let is_pasted = program.listings.iter().all(|listing| listing.origin == Origin::Paste);
     facts.set("code.is_pasted", Value::Flag(is_pasted), first);
-    let written = lines.iter().filter(|(text, _)| !text.trim().is_empty()).count();
+    let written = lines.len();
     facts.set("code.lines", Value::Number(written as f64), first);
     let lines = Lines::new(lines.iter().copied().filter(|(text, _)| !is_stale(text)));
     facts.set("code.text", Value::Lines(Arc::new(lines)), first);

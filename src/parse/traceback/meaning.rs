@@ -40,23 +40,35 @@ struct Work {
 
 #[derive(Default, Deserialize)]
 #[serde(from = "Vec<String>")]
-struct Globs(Vec<String>);
+struct Globs {
+    whole: Vec<String>,
+    starts: Vec<String>,
+    ends: Vec<String>,
+    parts: Vec<String>,
+}
 
 impl From<Vec<String>> for Globs {
-    fn from(mut globs: Vec<String>) -> Self {
-        globs.iter_mut().for_each(|glob| glob.make_ascii_lowercase());
-        Self(globs)
+    fn from(globs: Vec<String>) -> Self {
+        let mut sorted = Self::default();
+        for glob in globs {
+            let kind = match (glob.starts_with('*'), glob.ends_with('*')) {
+                (true, true) => &mut sorted.parts,
+                (true, false) => &mut sorted.ends,
+                (false, true) => &mut sorted.starts,
+                (false, false) => &mut sorted.whole,
+            };
+            kind.push(glob.trim_matches('*').to_ascii_lowercase());
+        }
+        sorted
     }
 }
 
 impl Globs {
     fn matches(&self, lower: &str) -> bool {
-        self.0.iter().any(|glob| match (glob.strip_prefix('*'), glob.strip_suffix('*')) {
-            (Some(_), Some(_)) => literal::contains(lower, glob.trim_matches('*')),
-            (Some(end), None) => lower.ends_with(end),
-            (None, Some(start)) => literal::starts_with(lower, start),
-            (None, None) => lower == glob,
-        })
+        self.whole.iter().any(|whole| whole == lower)
+            || self.starts.iter().any(|start| literal::starts_with(lower, start))
+            || self.ends.iter().any(|end| lower.ends_with(end))
+            || self.parts.iter().any(|part| literal::contains(lower, part))
     }
 }
 

@@ -12,7 +12,7 @@ pub use meaning::{activity, is_entry, is_training, is_users};
 
 use self::reader::Reader;
 use crate::place::Place;
-use crate::text::{Line, Writer};
+use crate::text::Line;
 
 /// One frame of a traceback.
 #[derive(Debug, Clone, PartialEq)]
@@ -76,15 +76,15 @@ pub struct Traceback {
 /// A line for which `is_failure` holds ends a traceback even if the exception's class is missing or garbled.
 pub fn read(lines: &[Line], is_failure: impl Fn(usize) -> bool) -> (Vec<Traceback>, Vec<bool>) {
     let (mut done, mut readers) = (Vec::new(), Vec::<Reader<'_>>::new());
-    let mut by_writer: FxHashMap<&Writer, usize> = FxHashMap::default();
+    let mut by_writer: FxHashMap<_, usize> = FxHashMap::default();
     let (mut current, mut in_frame) = (0, Vec::with_capacity(lines.len()));
     for (at, line) in lines.iter().enumerate() {
         if line.after_gap {
             readers.drain(..).for_each(|mut reader| reader.close(&mut done));
             by_writer.clear();
         }
-        if readers.is_empty() || line.writer != lines[at - 1].writer {
-            current = *by_writer.entry(&line.writer).or_insert_with(|| {
+        if readers.is_empty() || line.writer_id() != lines[at - 1].writer_id() {
+            current = *by_writer.entry(line.writer_id()).or_insert_with(|| {
                 readers.push(Reader::default());
                 readers.len() - 1
             });

@@ -42,7 +42,7 @@ pub fn lines(mut text: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-/// Literals that are sought in nearly every line, and so all in one pass.
+/// Literals that are sought in nearly every line or in a whole file, and so all in one pass.
 pub struct Stems {
     stems: &'static [&'static str],
     searcher: OnceLock<Option<Searcher>>,

@@ -3,7 +3,6 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::thread;
 
 use clap::CommandFactory;
 
@@ -14,15 +13,12 @@ use super::output::{self, Stream};
 use super::settings::Settings;
 use super::{check, fix, gate};
 use crate::error::suggestion;
-use crate::fact::vocabulary;
 use crate::render::{Options, render};
 
 /// Diagnoses one job from its logs.
 pub fn logs(args: &LogArgs, settings: &Settings) -> Result<ExitCode, CliError> {
     settings.without_baseline()?;
     args.files.first().map_or(Ok(()), |first| refuse_misspelt_command(first))?;
-    // A spare core does this while the log is read. If no thread starts, it is done on demand.
-    _ = thread::Builder::new().spawn(vocabulary::prepare);
     let tee = args.tee || settings.tee;
     let options = ReadOptions { tee, progress: io::stderr().is_terminal(), replaced: &settings.replaced };
     let evidence = input::read_job(&args.files, &settings.rules, &options)?;

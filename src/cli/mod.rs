@@ -55,6 +55,10 @@ fn refuse(error: &clap::Error) -> ! {
 }
 
 fn dispatch(cli: Cli) -> Result<ExitCode, CliError> {
+    if matches!(cli.command, None | Some(Command::Check { .. } | Command::Triage(_))) {
+        // A spare core does this while the input is found and read. If no thread starts, it is done on demand.
+        _ = std::thread::Builder::new().spawn(crate::fact::vocabulary::prepare);
+    }
     let settings = || Settings::resolve(&cli.common);
     match &cli.command {
         None => diagnose::logs(&cli.logs, &settings()?),

@@ -97,7 +97,7 @@ pub struct Facts {
 impl Default for Facts {
     fn default() -> Self {
         Self {
-            stated: NAMES.iter().map(|_| None).collect(),
+            stated: vec![None; NAMES.len()],
             missed: vec![Cell::new(false); NAMES.len()],
             defined: DEFINITIONS.keys().map(|_| OnceCell::new()).collect(),
         }

@@ -1,5 +1,6 @@
 //! Facts and settings from the asker's own words.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::fact::{Basis, Cite, Facts, Value};
@@ -29,15 +30,18 @@ impl Heard {
 }
 
 pub fn record(logs: &[&ParsedLog], scene: &Scene<'_>, settings: &mut Settings, facts: &mut Facts) -> Heard {
-    let is_in_scene = |log: &ParsedLog| scene.lines.iter().any(|line| line.place.file == log.document.name);
+    let mut posts = Vec::from_iter(logs.iter().filter(|log| !log.account.lines.is_empty()));
+    if !posts.is_empty() {
+        let files = scene.lines.chunk_by(|one, next| one.place.file == next.place.file);
+        let files: HashSet<_> = files.map(|lines| &lines[0].place.file).collect();
+        posts.retain(|log| files.contains(&log.document.name));
+    }
+    if let Some(first) = posts.first() {
+        let post = Value::Lines(Arc::new(Line::searchable(scene.lines.iter().copied())));
+        facts.set("post", post, [cite(&first.document.lines[first.account.lines[0]].place)]);
+    }
     let mut heard = Heard::default();
-    for log in logs.iter().filter(|log| !log.account.lines.is_empty() && is_in_scene(log)) {
-        let post = Line::searchable(scene.lines.iter().copied());
-        facts.set(
-            "post",
-            Value::Lines(Arc::new(post)),
-            [cite(&log.document.lines[log.account.lines[0]].place)],
-        );
+    for log in posts {
         heard.concepts.extend(log.account.concepts.clone());
         for said in &log.account.statements {
             match facts.get(said.fact) {

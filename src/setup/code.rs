@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 use super::commands::runs;
 use super::files::{Files, names_configuration};
 use crate::config::Format;
+use crate::literal::Stems;
 use crate::parse::traceback::Frame;
 use crate::parse::words::contains_any;
 use crate::pattern::Pattern;
@@ -12,7 +13,7 @@ use crate::script::Program as Started;
 use crate::source::{Origin, Program};
 
 const MAX_PATHS: usize = 64;
-const TAKES_ARGUMENTS: &[&str] = &[
+static TAKES_ARGUMENTS: Stems = Stems::new(&[
     "argparse",
     "ArgumentParser",
     "sys.argv",
@@ -24,7 +25,7 @@ const TAKES_ARGUMENTS: &[&str] = &[
     "tyro",
     "absl",
     "CLI(",
-];
+]);
 /// A line with one of these falls back on the path in it.
 const FALLS_BACK: &[&str] = &["default", "def ", " else ", " or ", ".get(", "getenv(", ": str"];
 const WRITES: &[&str] = &["\"w", "'w", "dump", "save", "write", "to_json", "print(", "help=", "endswith"];
@@ -86,7 +87,7 @@ impl Code {
             code.hydra.retain(has_run);
         }
         let has = |signs: &[&str]| listings.iter().any(|listing| contains_any(&listing.text, signs));
-        code.takes_arguments = has(TAKES_ARGUMENTS);
+        code.takes_arguments = listings.iter().any(|listing| TAKES_ARGUMENTS.occur_in(&listing.text));
         if files.found(&[Format::Yaml, Format::Json, Format::Toml]).next().is_some()
             && has(TAKES_CONFIGURATION)
         {

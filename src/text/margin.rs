@@ -2,8 +2,6 @@
 //!
 //! Such a margin says nothing about a line. It goes before all else, so that what is left is the log as it was.
 
-use encoding_rs::Encoding;
-
 use super::{after_digits, before, indentation, logger, number, prefix};
 use crate::literal;
 use crate::scan::mentions_failure;
@@ -27,9 +25,8 @@ struct Row<'t> {
 impl<'t> Row<'t> {
     fn of(whole: &'t [u8]) -> Self {
         let head = &whole[..whole.len().min(HEAD_BYTES)];
-        let head = str::from_utf8(&head[..Encoding::utf8_valid_up_to(head)])
-            .unwrap_or_default()
-            .trim_end_matches('\r');
+        let valid = str::from_utf8(head).or_else(|error| str::from_utf8(&head[..error.valid_up_to()]));
+        let head = valid.unwrap_or_default().trim_end_matches('\r');
         Self { whole, head, rest: head }
     }
 }
@@ -62,9 +59,10 @@ fn numbering(text: &str) -> Option<(u32, &str)> {
         Some((number, text.or(rest.is_empty().then_some(rest))?))
     };
     let named = || {
-        let word = text.split(' ').next()?;
+        let word = &text[..text.bytes().take_while(|&byte| byte != b' ').count()];
         let extension = word
-            .find('.')
+            .bytes()
+            .position(|byte| byte == b'.')
             .filter(|&at| word[at + 1..].starts_with(|c: char| c.is_alphanumeric() || c == '/'))?;
         word[extension..].match_indices([':', '-']).find_map(|(at, mark)| {
             let (number, rest) = number(&text[extension + at + 1..])?;

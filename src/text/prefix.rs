@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rustc_hash::FxHashSet;
 
 use super::{Line, TRACEBACK, Writer, after_digits, before, indentation, logger, number, split_within};
-use crate::shape::{Shaped, by_shape};
+use crate::shape::{Shape, Shaped, by_shape};
 
 /// Real stacks are at most CI, container, launcher, rank and logger.
 const MAX_STACK: usize = 8;
@@ -56,19 +56,28 @@ pub fn strip_known(lines: &mut Vec<Line>, writers: &mut Writers) {
 /// Strips a stack of prefixes from one line.
 pub fn strip(line: &mut Line, writers: &mut Writers) {
     let (mut writer, mut rest, mut shape) = (Writer::default(), line.text.as_str(), None);
+    let mut next_shape = None;
     for depth in 0..MAX_STACK {
         // Some stampers pad with a second space; any more is indentation.
         let text = rest.strip_prefix(' ').filter(|_| depth > 0).unwrap_or(rest);
         if text.is_empty() || text.starts_with([' ', '\t']) {
             break;
         }
+        let known = next_shape.take();
         rest = match after_mark(text, &mut writer) {
             Some(after) => after,
             None => {
-                let shaped = Shaped::from(text);
-                match by_shape!(shaped, measure_header => Option<(usize, bool)>) {
-                    Some((_, true)) if let Some(after) = after_header(text, &mut writer) => after,
-                    Some((length, false)) => &text[length..],
+                let shaped = Shaped { text, shape: known.or_else(|| Shape::of(text)) };
+                match by_shape!(shaped, measure_header => Option<Header>) {
+                    Some(Header { names_writer: true, .. })
+                        if let Some(after) = after_header(text, &mut writer) =>
+                    {
+                        after
+                    }
+                    Some(Header { length, names_writer: false, behind }) => {
+                        next_shape = behind;
+                        &text[length..]
+                    }
                     _ => {
                         shape = shaped.shape.filter(|_| text.len() == rest.len());
                         break;
@@ -110,16 +119,24 @@ fn after_mark<'a>(text: &'a str, writer: &mut Writer) -> Option<&'a str> {
     }
 }
 
-/// The length of a header, and whether it names the writer.
-fn measure_header(text: &str) -> Option<(usize, bool)> {
+#[derive(Clone, Copy)]
+struct Header {
+    length: usize,
+    names_writer: bool,
+    /// The shape of the text after it and any one space.
+    behind: Option<Shape>,
+}
+
+fn measure_header(text: &str) -> Option<Header> {
     let mut writer = Writer::default();
     let rest = after_header(text, &mut writer)?;
-    Some((text.len() - rest.len(), writer != Writer::default()))
+    let (length, behind) = (text.len() - rest.len(), Shape::of(skip_space(rest)));
+    Some(Header { length, names_writer: writer != Writer::default(), behind })
 }
 
 /// How much of the text is one header that starts with a time, a level or a name.
 pub fn header_length(text: &str) -> usize {
-    by_shape!(text, measure_header => Option<(usize, bool)>).map_or(0, |(length, _)| length)
+    by_shape!(text, measure_header => Option<Header>).map_or(0, |header| header.length)
 }
 
 /// All other prefixes.

@@ -1,5 +1,6 @@
 //! Cuts the kept bytes into lines and redraws, each with its place in the user's file.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::prefix::Writers;
@@ -20,7 +21,9 @@ pub fn lines(
     cell_starts: &[CellStart],
     writers: &mut Writers,
 ) -> (Vec<Line>, bool) {
-    let breaks = |piece: &Piece| memchr::memchr2_iter(b'\n', b'\r', &piece.bytes).count() + 1;
+    // Counting one byte is done a vector at a time, and counting two is not.
+    let count = |piece: &Piece, byte| memchr::memchr_iter(byte, &piece.bytes).count();
+    let breaks = |piece: &Piece| count(piece, b'\n') + count(piece, b'\r') + 1;
     let mut out = Output {
         lines: Vec::with_capacity(pieces.iter().map(breaks).sum::<usize>().min(MAX_LINES)),
         place: Place { file: name.clone(), cell: None, line: 0 },
@@ -37,11 +40,14 @@ pub fn lines(
         let mut records = record::Reader::default();
         let mut repeats = piece.repeats.iter().peekable();
         let mut margins = margin::widths(&piece.bytes, line_end).into_iter();
+        let text = str::from_utf8(&piece.bytes).ok();
         let (mut start, mut number) = (0, piece.first_line);
         while start < piece.bytes.len() {
             let end =
                 memchr::memchr(line_end, &piece.bytes[start..]).map_or(piece.bytes.len(), |at| start + at);
-            let raw = scan::decode_line(&piece.bytes[start + margins.next().unwrap_or(0)..end]);
+            let range = start + margins.next().unwrap_or(0)..end;
+            let valid = text.and_then(|text| text.get(range.clone()));
+            let raw = valid.map_or_else(|| scan::decode_line(&piece.bytes[range]), Cow::Borrowed);
             let first = out.lines.len();
             if !records.is_open() {
                 out.move_to(number, cell_starts);

@@ -1,6 +1,5 @@
 //! Makes the mechanical changes that the code reader found for a fault.
 
-use ruff_python_ast::Stmt;
 use ruff_text_size::Ranged;
 
 use super::Modules;
@@ -41,8 +40,7 @@ impl Modules<'_> {
             Change::Before(span, new) | Change::Wrap(span, new) => (*span, new),
         };
         let (site, module) = (self.site(span)?, self.get(span.listing)?);
-        let is_it = |statement: &&Stmt| usize::from(statement.start()) == site.range.start;
-        let statement = module.statements().into_iter().find(is_it);
+        let statement = module.statement_at(site.range.start);
         let splices = statement.and_then(|statement| match change {
             // A generator that pauses in the block would leave its mode on for the caller.
             Change::Wrap(..) if names_in(module.source(statement)).any(|name| name == "yield") => None,

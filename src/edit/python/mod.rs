@@ -113,6 +113,12 @@ impl Module {
         all.0
     }
 
+    fn statement_at(&self, start: usize) -> Option<&Stmt> {
+        let mut search = StatementAt { start, found: None };
+        search.visit_body(&self.body);
+        search.found
+    }
+
     /// Puts neighbouring statements under a header, if each has its lines to itself.
     fn wrap(&self, statements: &[&Stmt], header: &str) -> Option<Vec<Splice>> {
         let (text, first, last) = (&self.text, statements.first()?, statements.last()?);
@@ -175,6 +181,21 @@ fn expressions(statement: &Stmt) -> Vec<&Expr> {
     let mut all = Expressions(Vec::new());
     all.visit_stmt(statement);
     all.0
+}
+
+struct StatementAt<'a> {
+    start: usize,
+    found: Option<&'a Stmt>,
+}
+
+impl<'a> StatementVisitor<'a> for StatementAt<'a> {
+    fn visit_body(&mut self, body: &'a [Stmt]) {
+        match body[..body.partition_point(|it| usize::from(it.start()) <= self.start)].last() {
+            Some(it) if usize::from(it.start()) == self.start => self.found = Some(it),
+            Some(it) => statement_visitor::walk_stmt(self, it),
+            None => {}
+        }
+    }
 }
 
 /// The outer come before the inner, here and in `Expressions`.

@@ -1,10 +1,9 @@
 //! The grammar, from the loosest operator to the tightest.
 
 use nom::branch::alt;
-use nom::bytes::complete::{tag, take_until, take_while};
-use nom::character::complete::{char, multispace0, satisfy, space0};
-use nom::combinator::{cut, not, opt, recognize, value, verify};
-use nom::error::Error;
+use nom::bytes::complete::{tag, take_until};
+use nom::character::complete::{char, multispace0, space0};
+use nom::combinator::{cut, fail, opt, verify};
 use nom::multi::separated_list1;
 use nom::sequence::{delimited, preceded, terminated};
 use nom::{IResult, Parser};
@@ -13,7 +12,7 @@ use super::{Expr, FUNCTIONS, Operator};
 use crate::fact::Value;
 use crate::fact::vocabulary::NAMES;
 use crate::pattern::Pattern;
-use crate::size;
+use crate::{literal, size};
 
 type Parsed<'a, T = Expr> = IResult<&'a str, T>;
 
@@ -70,59 +69,56 @@ pub fn check_size(source: &str) -> Result<(), String> {
 }
 
 fn disjunction(input: &str) -> Parsed<'_> {
-    chain(input, conjunction, value(Operator::Or, keyword("or")))
+    chain(input, conjunction, &[("or", Operator::Or)])
 }
 
 fn conjunction(input: &str) -> Parsed<'_> {
-    chain(input, negation, value(Operator::And, keyword("and")))
+    chain(input, negation, &[("and", Operator::And)])
 }
 
 fn negation(input: &str) -> Parsed<'_> {
-    let negated = preceded((multispace0, keyword("not")), cut(negation));
-    alt((negated.map(|inner| Expr::Not(Box::new(inner))), comparison)).parse(input)
+    match after_token(after_space(input), "not") {
+        Some(rest) => cut(negation).map(|inner| Expr::Not(Box::new(inner))).parse(rest),
+        None => comparison(input),
+    }
 }
 
 fn comparison(input: &str) -> Parsed<'_> {
-    let operator = alt((
-        value(Operator::Equal, tag("==")),
-        value(Operator::NotEqual, tag("!=")),
-        value(Operator::AtMost, tag("<=")),
-        value(Operator::AtLeast, tag(">=")),
-        value(Operator::Less, tag("<")),
-        value(Operator::Greater, tag(">")),
-    ));
-    let (rest, left) = chain(input, sum, operator)?;
-    let (rest, pattern) = opt(preceded((multispace0, char('~'), multispace0), cut(quoted))).parse(rest)?;
-    Ok(match pattern {
-        Some(pattern) => (rest, Expr::Matches(Box::new(left), Box::new(Pattern::new(pattern)))),
-        None => (rest, left),
-    })
+    use Operator::*;
+    let operators =
+        [("==", Equal), ("!=", NotEqual), ("<=", AtMost), (">=", AtLeast), ("<", Less), (">", Greater)];
+    let (rest, left) = chain(input, sum, &operators)?;
+    let Some(rest) = after_token(after_space(rest), "~") else { return Ok((rest, left)) };
+    let (rest, pattern) = cut(quoted).parse(after_space(rest))?;
+    Ok((rest, Expr::Matches(Box::new(left), Box::new(Pattern::new(pattern)))))
 }
 
 fn sum(input: &str) -> Parsed<'_> {
-    chain(input, product, alt((value(Operator::Add, char('+')), value(Operator::Subtract, char('-')))))
+    chain(input, product, &[("+", Operator::Add), ("-", Operator::Subtract)])
 }
 
 fn product(input: &str) -> Parsed<'_> {
-    chain(input, fallback, alt((value(Operator::Multiply, char('*')), value(Operator::Divide, char('/')))))
+    chain(input, fallback, &[("*", Operator::Multiply), ("/", Operator::Divide)])
 }
 
 fn fallback(input: &str) -> Parsed<'_> {
-    chain(input, atom, value(Operator::Otherwise, tag("??")))
+    chain(input, atom, &[("??", Operator::Otherwise)])
 }
 
 /// Operands joined by left-associative operators.
 fn chain<'a>(
     input: &'a str,
     operand: fn(&'a str) -> Parsed<'a>,
-    operator: impl Parser<&'a str, Output = Operator, Error = Error<&'a str>>,
+    operators: &[(&str, Operator)],
 ) -> Parsed<'a> {
-    let mut next = opt((preceded(multispace0, operator), cut(operand)));
     let (mut rest, mut left) = operand(input)?;
-    while let (after, Some((operator, right))) = next.parse(rest)? {
+    loop {
+        rest = after_space(rest);
+        let mut next = operators.iter().filter_map(|&(token, it)| Some((after_token(rest, token)?, it)));
+        let Some((after, operator)) = next.next() else { return Ok((rest, left)) };
+        let (after, right) = cut(operand).parse(after)?;
         (rest, left) = (after, join(left, operator, right));
     }
-    Ok((rest, left))
 }
 
 fn join(left: Expr, operator: Operator, right: Expr) -> Expr {
@@ -139,7 +135,7 @@ fn join(left: Expr, operator: Operator, right: Expr) -> Expr {
 fn atom(input: &str) -> Parsed<'_> {
     let text = quoted.map(|text| Expr::Literal(Value::text(text)));
     let bracketed = preceded(char('('), cut(terminated(disjunction, (multispace0, char(')')))));
-    preceded(multispace0, alt((name_or_call, amount.map(Expr::Literal), text, bracketed))).parse(input)
+    alt((name_or_call, amount.map(Expr::Literal), text, bracketed)).parse(after_space(input))
 }
 
 fn name_or_call(input: &str) -> Parsed<'_> {
@@ -170,11 +166,24 @@ fn quoted(input: &str) -> Parsed<'_, &str> {
 }
 
 fn word(input: &str) -> Parsed<'_, &str> {
-    recognize((satisfy(|c| c.is_ascii_alphabetic()), take_while(is_word_character))).parse(input)
+    if !input.starts_with(|c: char| c.is_ascii_alphabetic()) {
+        return fail().parse(input);
+    }
+    let (word, rest) =
+        input.split_at(input.bytes().take_while(|&byte| is_word_character(byte.into())).count());
+    Ok((rest, word))
 }
 
-fn keyword<'a>(word: &'static str) -> impl Parser<&'a str, Output = &'a str, Error = Error<&'a str>> {
-    terminated(tag(word), not(satisfy(is_word_character)))
+/// What follows a sign or a whole keyword. Every operand is tried for each, which combinators would make slow.
+#[inline(always)]
+fn after_token<'a>(input: &'a str, token: &str) -> Option<&'a str> {
+    let rest = literal::starts_with(input, token).then(|| &input[token.len()..])?;
+    (!token.ends_with(is_word_character) || !rest.starts_with(is_word_character)).then_some(rest)
+}
+
+#[inline]
+fn after_space(input: &str) -> &str {
+    &input[input.bytes().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count()..]
 }
 
 fn is_word_character(c: char) -> bool {

@@ -71,8 +71,7 @@ pub fn record_text(program: &Program, is_current: &dyn Fn(&Place) -> bool, facts
     facts.set("code.present", Value::Flag(true), first);
     let is_pasted = program.listings.iter().all(|listing| listing.origin == Origin::Paste);
     facts.set("code.is_pasted", Value::Flag(is_pasted), first);
-    let written = lines.len();
-    facts.set("code.lines", Value::Number(written as f64), first);
+    facts.set("code.lines", Value::Number(lines.len() as f64), first);
     let lines = Lines::new(lines.iter().copied().filter(|(text, _)| !is_stale(text)));
     facts.set("code.text", Value::Lines(Arc::new(lines)), first);
 }

@@ -81,19 +81,15 @@ impl Reader<'_> {
             true => format!("{holder} = tuple(part.detach() for part in {holder})"),
             false => format!("{holder} = {holder}.detach()"),
         };
-        let code = &self.program.listings[kept.span.listing].text;
-        let starts = |value: &str| code.contains(&format!("{holder} = {value}\n"));
-        let may_be_none = starts("None")
-            || code.contains(&format!("{holder}=None"))
-            || code.contains(&format!("{holder} is None"));
-        let cut = if may_be_none { format!("if {holder} is not None: {cut}") } else { cut };
-        let mut visits = self.record.visits.iter().filter(|visit| visit.span == kept.statement);
+        let listing = &self.program.listings[kept.span.listing];
+        let blanks = self.hints.listings[kept.span.listing].blanks(listing);
+        let is_held = |ends: &[usize]| ends.iter().any(|&end| listing.text[..end].ends_with(holder));
+        let cut = if is_held(&blanks.none) { format!("if {holder} is not None: {cut}") } else { cut };
         let is_unclear = is_pair && self.hints.has_single_state || is_computed && unpacks;
+        let mut loops = self.hints.loops_around(self.program, kept.statement).iter();
         let is_sure = !is_unclear
-            && !["0", "0.", "0.0"].into_iter().any(starts)
-            && visits.all(|visit| {
-                visit.in_loop.is_none_or(|at| at == kept.in_loop || self.record.loops[at].steps)
-            });
+            && !is_held(&blanks.zero)
+            && loops.all(|&at| at == kept.in_loop || self.record.loops[at].steps);
         let change = Change::Before(kept.statement, cut);
         if is_sure { change } else { Change::Unsure(change.into(), STATE) }
     }

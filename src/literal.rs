@@ -96,5 +96,10 @@ mod tests {
             prop_assert_eq!(contains(&text, &part), text.contains(&part));
             prop_assert_eq!(find!(text, "éa"), text.find("éa"));
         }
+
+        #[test]
+        fn lines_are_the_standard_librarys(text in "[é\r\n]{0,8}") {
+            prop_assert!(lines(&text).eq(text.lines()));
+        }
     }
 }

@@ -110,9 +110,9 @@ impl Pattern {
 
     fn branches_for(&self, haystack: &Haystack) -> impl Iterator<Item = &Branch> {
         let may_hold = |literal: &str| haystack.may_hold(literal);
-        self.branches()
-            .iter()
-            .filter(move |branch| may_hold(&branch.literal) && branch.need.is_met(&may_hold))
+        self.branches().iter().filter(move |branch| {
+            may_hold(&branch.literal) && (branch.is_literal || branch.need.is_met(&may_hold))
+        })
     }
 
     fn branches(&self) -> &[Branch] {

@@ -61,6 +61,9 @@ impl Runs {
     }
 
     pub fn role<'p>(&self, path: &'p str) -> Role<'p> {
+        if self.0.is_empty() {
+            return Role::Unrelated;
+        }
         let around = folders(path).filter_map(|folder| Some((folder, self.0.get(folder)?)));
         let around: Vec<_> =
             around.flat_map(|(folder, kinds)| kinds.iter().map(move |kind| (folder, kind))).collect();

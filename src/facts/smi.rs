@@ -100,7 +100,7 @@ fn spans(rows: &[&User<'_>], snapshot: &Snapshot<'_>) -> bool {
 /// A job's own line of figures for each GPU, such as `cuda:0 15711MiB, cuda:1 1107MiB`, stands in for a table.
 fn printed_by_job<'a>(survey: &Survey<'_, 'a>) -> Option<Snapshot<'a>> {
     survey.readings.chunk_by(|one, other| one.0 == other.0).rev().find_map(|figures| {
-        let (at, first) = &figures[0];
+        let [(at, first), _, ..] = figures else { return None };
         let alike = figures
             .iter()
             .filter(|(_, reading)| reading.quantity == first.quantity && !reading.label.contains("free"));

@@ -55,7 +55,7 @@ pub fn of(incident: &Incident<'_>, Gathered { heard, facts, .. }: &Gathered) -> 
         }
     }
     let concepts = heard.concepts.iter().map(|(concept, place)| (concept.clone(), Some(place.clone())));
-    let holding = SITUATIONS.iter().filter(|(_, when)| when.proof(facts).is_some()).map(|(name, _)| *name);
+    let holding = SITUATIONS.iter().filter(|(_, when)| when.holds(facts)).map(|(name, _)| *name);
     let named =
         holding.chain(heard.statements.iter().map(|it| &*it.fact)).map(|name| (format!(":{name}"), None));
     let terms = |Bag(bag)| {

@@ -48,6 +48,8 @@ pub fn merge<'a>(logs: &[Log<'a>], bursts: Vec<Vec<Burst<'a>>>, is_one_job: bool
     let mut bare = Vec::new();
     let mut fingerprints = fingerprint::Memo::default();
     let mut by_kind = HashMap::new();
+    // Most logs have one failure, which needs no telling apart.
+    let is_alone = bursts.iter().flatten().count() == 1;
     for (number, bursts) in bursts.into_iter().enumerate() {
         let count = bursts.len();
         for (position, burst) in bursts.into_iter().enumerate() {
@@ -62,7 +64,8 @@ pub fn merge<'a>(logs: &[Log<'a>], bursts: Vec<Vec<Burst<'a>>>, is_one_job: bool
                 bare.push((job, age, burst));
                 continue;
             }
-            let place = (job, fingerprints.of(&best.occurrence), story(failure));
+            let fingerprint = if is_alone { String::new() } else { fingerprints.of(&best.occurrence) };
+            let place = (job, fingerprint, story(failure));
             let echoed =
                 best.sizes().filter(|_| !best.has_frames()).and_then(|sizes| by_sizes.get(&(job, sizes)));
             // Each rank's own file ends with that rank's share of one failure.

@@ -33,7 +33,7 @@ impl Subject {
 
     /// How much of the statement a state shows.
     pub fn likeness(&self, state: &str) -> usize {
-        let sizes = readings(state.into()).into_iter().filter(|reading| {
+        let sizes = readings(state.into()).filter(|reading| {
             let units = reading.unit.map_or(vec![1.0, MIB as f64, GIB as f64], |unit| vec![unit]);
             let mut units = units.into_iter().flat_map(|unit| [unit, as_decimal(unit)]);
             units.any(|unit| self.sizes.contains(&show((reading.amount * unit) as u64)))

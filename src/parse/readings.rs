@@ -68,17 +68,17 @@ struct Located {
     at: usize,
 }
 
-pub fn readings(line: Shaped<'_>) -> Vec<Reading> {
+pub fn readings(line: Shaped<'_>) -> impl Iterator<Item = Reading> {
     let (mut located, line) = (by_shape!(line, locate => Rc<[Located]>), line.text);
     // A device's number is in the label too.
     if located.iter().any(|it| it.reading.device.is_some()) {
         located = locate(line);
     }
-    let read = |Located { reading, at }: &Located| {
+    (0..located.len()).filter_map(move |index| {
+        let Located { reading, at } = &located[index];
         let (_, (amount, _)) = figure(&line[*at..]).ok()?;
         Some(Reading { amount, ..reading.clone() })
-    };
-    located.iter().filter_map(read).collect()
+    })
 }
 
 fn locate(line: &str) -> Rc<[Located]> {
@@ -234,7 +234,7 @@ mod tests {
     use super::*;
 
     fn read(line: &str) -> String {
-        let show = |reading: &Reading| {
+        let show = |reading: Reading| {
             let unit = reading.unit.map_or("", |unit| if unit == GIB as f64 { "G" } else { "M" });
             let device = reading.device.map(|device| format!("@{device}")).unwrap_or_default();
             format!(
@@ -244,7 +244,7 @@ mod tests {
                 reading.amount
             )
         };
-        readings(line.into()).iter().map(show).collect::<Vec<_>>().join(", ")
+        readings(line.into()).map(show).collect::<Vec<_>>().join(", ")
     }
 
     #[test]

@@ -81,7 +81,7 @@ pub fn names_evaluation(word: &str) -> bool {
 }
 
 /// As nom's `u64`, without decoding characters.
-#[inline]
+#[inline(always)]
 fn whole(input: &str) -> IResult<&str, u64> {
     let refusal = || nom::Err::Error(Error::new(input, ErrorKind::Digit));
     let (mut value, mut digits) = (0u64, 0);
@@ -96,7 +96,7 @@ fn whole(input: &str) -> IResult<&str, u64> {
 }
 
 /// A whole number that may have thousands separators.
-#[inline]
+#[inline(always)]
 pub fn count(input: &str) -> IResult<&str, u64> {
     let (mut rest, mut value) = whole(input)?;
     let groupable = input.len() - rest.len() <= 3;

@@ -84,7 +84,7 @@ impl<'s, 'a> Survey<'s, 'a> {
             if is_before {
                 survey.positions.push(survey.history.position());
                 if is_printed && line.label == Label::Output {
-                    survey.readings.extend(readings(line.into()).into_iter().map(|reading| (at, reading)));
+                    survey.readings.extend(readings(line.into()).map(|reading| (at, reading)));
                 }
             }
         }
@@ -163,7 +163,7 @@ fn is_among_settings(lines: &[&Line], at: usize) -> bool {
         let text = line.text.trim();
         is_setting(text)
             && progress::tick(line).is_none()
-            && readings(text.into()).is_empty()
+            && readings(text.into()).next().is_none()
             && !text.contains("Error")
     })
 }

@@ -77,7 +77,7 @@ pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
 }
 
 pub fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
-    facts.applies(rule.requires.as_ref(), None)?;
+    rule.requires.as_ref().is_none_or(|requires| requires.holds(facts)).then_some(())?;
     let mut claims = Claims::new(rule, facts);
     let counts = |&at: &usize| {
         let clause = &rule.evidence[at];

@@ -277,7 +277,7 @@ pub fn remove_padding(lines: &mut [Line]) {
     let alike =
         |one: &Line, next: &Line| !one.prefix.is_empty() && one.prefix.len().abs_diff(next.prefix.len()) <= 1;
     for run in lines.chunk_by_mut(alike).filter(|run| !run[0].prefix.is_empty()) {
-        let filled = || run.iter().filter(|line| !line.text.trim().is_empty());
+        let filled = || run.iter().filter(|line| !line.text.trim_start().is_empty());
         let padding = filled().map(|line| indentation(&line.text)).min().unwrap_or_default();
         let starts_at_margin = |line: &Line| {
             let text = &line.text[padding..];
@@ -292,7 +292,7 @@ pub fn remove_padding(lines: &mut [Line]) {
 /// A collector's or a launcher's mark on every line does not tell a logger's lines from the others.
 pub fn forget_common(lines: &mut [Line]) {
     let marked = lines.chunk_by(|one, next| one.place == next.place).map(|redraws| &redraws[0]);
-    let least = marked.filter(|line| !line.text.trim().is_empty()).min_by_key(|line| line.prefix.len());
+    let least = marked.filter(|line| !line.text.trim_start().is_empty()).min_by_key(|line| line.prefix.len());
     let is_loggers = |prefix: &str| {
         prefix.split(|c: char| !c.is_alphabetic()).any(|word| logger::after_level(word).is_some())
     };

@@ -43,7 +43,7 @@ pub fn unbox(lines: &mut Vec<Line>) {
 }
 
 fn inside(text: &str) -> Option<&str> {
-    let opened = text.trim().strip_prefix(['│', '|'])?;
+    let opened = text.trim_start().strip_prefix(['│', '|'])?.trim_end();
     // A narrow window or a careless selection crops the right edge.
     let inside = opened.strip_suffix(['│', '|']).or(Some(opened).filter(|_| text.contains('│')))?.trim_end();
     Some(inside.strip_prefix(' ').unwrap_or(inside))

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use regex::Regex;
+use rustc_hash::FxHashSet;
 use walkdir::WalkDir;
 use zip::ZipArchive;
 use zip::result::ZipResult;
@@ -116,7 +117,7 @@ pub struct Discovery<'a> {
     job_pattern: Option<&'a Regex>,
     /// whyoom's own reports, which quote the failures that they describe.
     own_files: Vec<PathBuf>,
-    seen: HashSet<String>,
+    seen: FxHashSet<String>,
     /// Each with its job, if its place in an archive tells that.
     logs: Vec<(Part, Option<String>)>,
     /// What counts only in a run's folder.
@@ -131,7 +132,7 @@ impl<'a> Discovery<'a> {
         Self {
             job_pattern,
             own_files,
-            seen: HashSet::new(),
+            seen: FxHashSet::default(),
             logs: Vec::new(),
             records: Vec::new(),
             xml: Vec::new(),
@@ -162,7 +163,7 @@ impl<'a> Discovery<'a> {
         let (logs, mut records) = (std::mem::take(&mut self.logs), std::mem::take(&mut self.records));
         let runs =
             Runs::among(logs.iter().map(|(part, _)| part).chain(&records).map(|part| part.name.as_str()));
-        let run_of = |part: &Part| match runs.role(&part.name) {
+        let run_of = |part: &Part, role: &Role<'_>| match role {
             // A scheduler's logs are those of one attempt each.
             Role::Member(folder) if job_id(&part.name).is_none() => {
                 Some(if folder.is_empty() { "." } else { folder.trim_end_matches('/') }.to_owned())
@@ -171,17 +172,19 @@ impl<'a> Discovery<'a> {
         };
         let mut jobs: BTreeMap<String, Vec<_>> = BTreeMap::new();
         for (part, job) in logs {
-            let (run, by_name) = (run_of(&part), naming::membership(&part.name));
+            let (role, by_name) = (runs.role(&part.name), naming::membership(&part.name));
+            let run = run_of(&part, &role);
             if run.is_some() && Format::of_name(&part.name).is_some() {
                 records.push(part);
-            } else if runs.role(&part.name) != Role::Litter {
+            } else if role != Role::Litter {
                 let job = self.job_by_pattern(&part.name).or(job).or(run).unwrap_or(by_name.job);
-                jobs.entry(job).or_default().push((by_name.age, part));
+                jobs.entry(job).or_insert_with(|| Vec::with_capacity(1)).push((by_name.age, part));
             }
         }
         runs::drop_superseded(&mut records, |part| &part.name);
         for part in records {
-            let job = run_of(&part).map(|run| self.job_by_pattern(&part.name).unwrap_or(run));
+            let job = run_of(&part, &runs.role(&part.name))
+                .map(|run| self.job_by_pattern(&part.name).unwrap_or(run));
             if let Some(parts) = job.and_then(|job| jobs.get_mut(&job)) {
                 parts.push((Age::Current, part));
             }
@@ -317,8 +320,10 @@ fn may_be_log(name: &str) -> bool {
 }
 
 fn display(path: &Path) -> String {
-    let name = path.strip_prefix(".").unwrap_or(path).to_string_lossy();
-    name.replace(std::path::MAIN_SEPARATOR, "/")
+    let may_be_dotted = path.as_os_str().as_encoded_bytes().starts_with(b".");
+    let path = if may_be_dotted { path.strip_prefix(".").unwrap_or(path) } else { path };
+    let name = path.to_str().map_or_else(|| path.to_string_lossy(), Into::into);
+    if cfg!(windows) { name.replace('\\', "/") } else { name.into_owned() }
 }
 
 pub fn unreadable(name: &str, error: std::io::Error) -> FileError {

@@ -66,7 +66,6 @@ pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliErr
             "the logs hold {excess}, the most for one triage; take them in parts"
         )));
     }
-    jobs.sort_by(|a, b| (&a.name, &a.files).cmp(&(&b.name, &b.files)));
     errors.sort();
     if jobs.iter().all(|job| job.status == JobStatus::Unreadable) && (tasks.is_empty() || !errors.is_empty())
     {
@@ -78,11 +77,12 @@ pub fn triage(args: &TriageArgs, settings: &Settings) -> Result<ExitCode, CliErr
         errors.iter().for_each(|error| notice::tell(&error.message));
     }
     let (totals, groups) = (Totals::of(&jobs), groups.finish(baseline));
-    // Only JSON lists every job, and scrubbing thousands takes a while. Anonymizing learns names from all of them.
+    // Only JSON lists every job, and sorting and scrubbing thousands takes a while. Anonymizing learns names from all of them.
     let mut formats = settings.outputs.iter().map(|output| output.format).chain([settings.format]);
     if !settings.anonymize && !formats.any(|format| format == Format::Json) {
         jobs.retain(formats::mentions);
     }
+    jobs.sort_by(|a, b| (&a.name, &a.files).cmp(&(&b.name, &b.files)));
     let mut triage = Triage { schema_version: SCHEMA_VERSION, totals, groups, jobs, errors };
     triage.scrub(settings.anonymize);
     output::emit_with(settings, Stream::Stdout, |format, options| formats::write(&triage, format, options))?;

@@ -31,17 +31,18 @@ impl<'f> Evaluation<'f> {
     }
 
     pub fn cites(&self) -> Vec<Cite> {
-        self.cites_from(0).collect()
+        self.cites_from(0)
     }
 
-    fn cites_from(&self, start: usize) -> impl Iterator<Item = Cite> {
-        self.support[start..].iter().flat_map(|support| {
-            let (cites, line) = match *support {
-                Support::Cites(cites) => (cites, None),
-                Support::Line(place) => (&[][..], Some(place.into())),
-            };
-            cites.iter().cloned().chain(line)
-        })
+    fn cites_from(&self, start: usize) -> Vec<Cite> {
+        let mut all = Vec::with_capacity(self.support.len() - start);
+        for support in &self.support[start..] {
+            match *support {
+                Support::Cites(cites) => all.extend_from_slice(cites),
+                Support::Line(place) => all.push(place.into()),
+            }
+        }
+        all
     }
 
     /// Most parts are names and literals, which are spared a call.
@@ -159,8 +160,10 @@ impl<'f> Evaluation<'f> {
             (Function::Percent, _) => Value::Text(format!("{:.0}%", amount? * 100.0)),
             (Function::About, Value::Size(bytes)) => Value::Text(size::show_roughly(*bytes as u64)),
             (Function::About, _) => Value::Text(size::show_count_roughly(amount? as u64)),
-            (Function::Place, _) => Value::Text(self.cites_from(start).next()?.place()?.to_string()),
-            (Function::Changed, _) => Value::text(self.cites_from(start).next()?.code?.changed.as_deref()?),
+            (Function::Place, _) => Value::Text(self.cites_from(start).first()?.place()?.to_string()),
+            (Function::Changed, _) => {
+                Value::text(self.cites_from(start).first()?.code.as_ref()?.changed.as_deref()?)
+            }
             (Function::Known | Function::Seen | Function::If, _) => return None,
         }))
     }

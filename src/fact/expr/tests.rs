@@ -85,3 +85,13 @@ fn huge_expressions_are_refused_before_they_overflow_the_stack() {
     assert!(error(&"not ".repeat(100_000)).contains("operators"));
     assert!(error(&["1"; 100_000].join("+")).contains("operators"));
 }
+
+#[test]
+fn a_defined_fact_follows_what_becomes_known_later() {
+    let mut facts = sample();
+    for (name, count) in [("model.parameters", 6.0), ("good.model.parameters", 2.0)] {
+        assert_eq!(facts.number("change.model"), None);
+        facts.set(name, Value::Number(count), None::<&Place>);
+    }
+    assert_eq!(facts.number("change.model"), Some(3.0));
+}

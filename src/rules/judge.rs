@@ -10,7 +10,7 @@ use crate::edit::Editor;
 use crate::fact::{Basis, Facts};
 use crate::facts::terms;
 use crate::incident::Incident;
-use crate::report::{Advice, Cause, Confidence, NextStep, Question, Verdict};
+use crate::report::{Advice, Cause, Claim, Confidence, NextStep, Question, Verdict};
 
 #[derive(Debug, Default)]
 pub struct Judgement {
@@ -111,17 +111,24 @@ fn held_to<'r>(firm: Vec<Candidate<'r>>, mut all: Vec<Candidate<'r>>) -> Vec<Can
     match (sure, all.first_mut()) {
         (Some(sure), Some(first)) if sure.rule.id == first.rule.id => {
             first.confidence = Confidence::High;
-            // Words may have taken the place of the claim that the confidence rests on.
-            if let Some(proof) = sure.claims.first() {
-                first.claims.retain(|(_, claim)| !claim.text.starts_with(&proof.1.text));
-                first.claims.insert(0, proof.clone());
-            }
+            show_proof(sure, first);
         }
         (Some(_), _) => return firm,
         (None, Some(first)) => first.confidence = first.confidence.min(Confidence::Medium),
         (None, None) => {}
     }
     all
+}
+
+/// Words may have taken the place of every claim that the confidence rests on.
+fn show_proof(firm: &Candidate<'_>, shown: &mut Candidate<'_>) {
+    let is_shown = |(weight, claim): &(f64, Claim)| {
+        *weight > 0.0 && shown.claims.iter().any(|(_, it)| it.text == claim.text)
+    };
+    if let Some(proof) = firm.claims.first().filter(|_| !firm.claims.iter().any(is_shown)) {
+        shown.claims.retain(|(_, claim)| !claim.text.starts_with(&proof.1.text));
+        shown.claims.insert(0, proof.clone());
+    }
 }
 
 /// A guess may put another cause in front, but not drop the two that lead without it. Tells whether both rankings

@@ -155,6 +155,27 @@ fn high_confidence_shows_the_output_that_it_rests_on() {
 }
 
 #[test]
+fn the_usual_causes_do_not_depend_on_how_ranks_interleave() {
+    let lines = [
+        "Traceback (most recent call last):",
+        "  File \"job.py\", line 70, in <module>",
+        "    validate(net, val_loader)",
+        "  File \"job.py\", line 31, in validate",
+        "    scores = run(net, images)",
+        "  File \"job.py\", line 12, in run",
+        "    return net(x)",
+        FULL_CARD,
+    ];
+    let ranked = |order: Vec<(usize, &str)>| {
+        let log = String::from_iter(order.iter().map(|(rank, line)| format!("[rank{rank}]: {line}\n")));
+        Vec::from_iter(causes(&report(&log)).iter().map(|cause| cause.id.clone()))
+    };
+    let apart = (0..32).flat_map(|rank| lines.map(|line| (rank, line))).collect();
+    let mixed = lines.iter().flat_map(|line| (0..32).map(move |rank| (rank, *line))).collect();
+    assert_eq!(ranked(apart), ranked(mixed));
+}
+
+#[test]
 fn what_was_tried_is_not_advised_again() {
     let advises = |words: &str| {
         let report = report(&format!("{words}\n{FULL_CARD}"));

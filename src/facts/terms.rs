@@ -7,7 +7,7 @@ use rustc_hash::{FxBuildHasher, FxHashSet};
 
 use super::Gathered;
 use crate::fact::Expression;
-use crate::incident::Incident;
+use crate::incident::{Incident, Scene};
 use crate::place::{Place, file_name};
 use crate::said::is_unspaced;
 use crate::shape::Shaped;
@@ -38,11 +38,8 @@ pub struct Term {
 pub fn of(incident: &Incident<'_>, Gathered { heard, facts, .. }: &Gathered) -> Vec<Term> {
     let (scene, failure) = (&incident.scene, &incident.occurrences[incident.primary]);
     let (mut words, mut framed, mut shapes) = (Bag::default(), Bag::default(), FxHashSet::default());
-    let near = scene.failure_at.saturating_sub(LINES_BEFORE)..scene.failure_at + LINES_AFTER;
-    let lines =
-        scene.lines.iter().take(OPENING_LINES).chain(scene.lines.iter().take(near.end).skip(near.start));
-    let is_new = |line: &&&Line| Shaped::from(**line).shape.is_none_or(|shape| shapes.insert(shape));
-    for line in lines.filter(|line| !heard.struck.contains(&line.place)).filter(is_new) {
+    let is_new = |line: &&Line| Shaped::from(*line).shape.is_none_or(|shape| shapes.insert(shape));
+    for line in telling_lines(scene).filter(|line| !heard.struck.contains(&line.place)).filter(is_new) {
         // The rest of an allocator's message tells only its version; its figures are in the situations.
         let text = line.text.split("ried to allocate").next().unwrap_or_default();
         let text = &text[..text.floor_char_boundary(LINE_BYTES)];
@@ -64,6 +61,16 @@ pub fn of(incident: &Incident<'_>, Gathered { heard, facts, .. }: &Gathered) -> 
     };
     let whole = named.map(|(name, place)| Term { name, worth: 1.0, place });
     [words, framed, Bag(concepts.collect())].into_iter().flat_map(terms).chain(whole).collect()
+}
+
+/// Other ranks' lines are passed over, or how they happen to interleave would decide what is near.
+fn telling_lines<'s>(scene: &'s Scene<'_>) -> impl Iterator<Item = &'s Line> {
+    let (before, after) = scene.lines.split_at(scene.failure_at);
+    let rank = before.last().and_then(|line| line.writer.rank);
+    let is_own = move |line: &&&Line| line.writer.rank.zip(rank).is_none_or(|(its, own)| its == own);
+    let leading = Vec::from_iter(before.iter().rev().filter(is_own).take(LINES_BEFORE));
+    let opening = scene.lines.iter().filter(is_own).take(OPENING_LINES);
+    opening.chain(leading.into_iter().rev()).chain(after.iter().filter(is_own).take(LINES_AFTER)).copied()
 }
 
 #[derive(Default)]

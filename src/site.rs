@@ -68,10 +68,9 @@ impl Text {
 
     /// The line that holds an offset, without its end.
     pub fn line_at(&self, offset: usize) -> Range<usize> {
-        let start = self.starts[self.row(offset)];
-        start
-            ..memchr::memchr(b'\n', &self.content.as_bytes()[start..])
-                .map_or(self.content.len(), |length| start + length)
+        let row = self.row(offset);
+        let last_end = self.content.strip_suffix('\n').unwrap_or(&self.content).len();
+        self.starts[row]..self.starts.get(row + 1).map_or(last_end, |next| next - 1)
     }
 
     /// What precedes an offset in its line, if that is only white space.

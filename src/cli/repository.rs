@@ -2,10 +2,11 @@
 //!
 //! A path from a log is only ever looked for inside the repository, and no file is opened.
 
-use crate::place::SEPARATORS;
 use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+
+use crate::place::SEPARATORS;
 
 /// Deeper paths are matched by this many of their last parts.
 const MOST_PARTS: usize = 32;

@@ -77,7 +77,9 @@ pub fn causes<'r>(rules: &'r [Rule], facts: &Facts) -> Vec<Candidate<'r>> {
 }
 
 pub fn weigh<'r>(rule: &'r Rule, facts: &Facts) -> Option<Candidate<'r>> {
-    rule.requires.as_ref().is_none_or(|requires| requires.holds(facts)).then_some(())?;
+    if rule.requires.as_ref().is_some_and(|requires| !requires.holds(facts)) {
+        return None;
+    }
     let mut claims = Claims::new(rule, facts);
     let counts = |&at: &usize| {
         let clause = &rule.evidence[at];

@@ -119,9 +119,10 @@ fn has_no_verb(clause: &Clause) -> bool {
 fn leads_to(clause: &Clause, next: &Clause) -> bool {
     let is_bare = !next.has_any(&CIRCUMSTANCES);
     let competes = clause.has("stage") && next.has("stage");
+    let leads_anywhere = next.outcome.is_some() && !competes;
     match next.link {
-        Link::Comma => next.outcome.is_some() && !competes,
-        Link::Then if clause.has_any(&["reduce", "joint"]) => next.outcome.is_some() && !competes,
+        Link::Comma => leads_anywhere,
+        Link::Then if clause.has_any(&["reduce", "joint"]) => leads_anywhere,
         Link::Then | Link::Contrast => next.outcome == Some(Outcome::Fails) && !competes,
         Link::Sentence => next.outcome == Some(Outcome::Fails) && is_bare,
     }

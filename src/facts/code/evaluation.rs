@@ -81,8 +81,7 @@ impl<'r> Reader<'r> {
         let bare = pasted().filter(is_bare).filter(|pass| self.hints.listings[pass.span.listing].only_infers);
         let is_unshielded = |span: Span| !self.hints.listings[span.listing].no_grad;
         // A caller that is not shown may hold the `no_grad`. One that is shown was followed.
-        let is_alone =
-            |pass: &Pass| self.program.listings[pass.span.listing].text.matches("def ").count() == 1;
+        let is_alone = |pass: &Pass| self.hints.listings[pass.span.listing].has_one_function;
         let bare = bare.filter(|pass| is_unshielded(pass.span) || !pass.is_uncalled || is_alone(pass));
         let sighted = self.sighted(Sign::MayRecordGraph).into_iter().filter(|site| is_unshielded(site.span));
         self.flag("code.may_record_graph", bare.map(|pass| pass.span.into()).chain(sighted).collect());

@@ -39,6 +39,7 @@ pub struct Words {
     pub no_grad: bool,
     /// It defines a function such as `init_hidden`, with which a caller can start a module's state afresh.
     pub offers_reset: bool,
+    pub has_one_function: bool,
     blanks: OnceCell<Blanks>,
 }
 
@@ -101,6 +102,7 @@ impl Words {
     fn of(listing: &Listing) -> Self {
         let text = &listing.text;
         let readings = [".item()", ".cpu()", ".numpy()", ".data", "argmax", ".append("];
+        let functions = || finder!("def ").find_iter(text.as_bytes());
         Self {
             last_reading: readings
                 .iter()
@@ -114,9 +116,10 @@ impl Words {
                 )
                 && (text.contains(".item()") || !contains_any(text, &["oss", "crit"])),
             no_grad: NO_GRAD.occur_in(text),
-            offers_reset: (finder!("def ").find_iter(text.as_bytes()))
+            offers_reset: functions()
                 .filter_map(|at| names_in(&text[at + "def ".len()..]).next())
                 .any(resets_state),
+            has_one_function: functions().take(2).count() == 1,
             blanks: OnceCell::new(),
         }
     }
